@@ -1,0 +1,18 @@
+# Turns the files of a folder into a C source that defines nl_assets[] (see src/server/assets.h).
+function(nilas_embed out folder)
+    file(GLOB files CONFIGURE_DEPENDS ${folder}/*)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+    set(arrays "")
+    set(rows "")
+    foreach(file IN LISTS files)
+        get_filename_component(name ${file} NAME)
+        string(MAKE_C_IDENTIFIER ${name} symbol)
+        file(READ ${file} hex HEX)
+        string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+        string(APPEND arrays "static const unsigned char ${symbol}[] = {${bytes}0};\n")
+        string(APPEND rows "{\"${name}\", ${symbol}, sizeof ${symbol} - 1},\n")
+    endforeach()
+    file(CONFIGURE OUTPUT assets.c
+        CONTENT "#include \"server/assets.h\"\n${arrays}const nl_asset nl_assets[] = {\n${rows}{0}};\n")
+    set(${out} ${PROJECT_BINARY_DIR}/assets.c PARENT_SCOPE)
+endfunction()
