@@ -1,0 +1,57 @@
+/* Users' files as one stream of rows: CSV, TSV, JSON Lines and Parquet; text in any encoding, plain or
+ * compressed with gzip or zstd; files, folders, pipes and "-". Columns are matched between files by name,
+ * ignoring order, case and padding, and one that a file lacks is null there.
+ *
+ * Types are guessed from the first rows, and a later value may contradict the guess. The stream then fails,
+ * having worked out the types that fit all the input, and the caller starts again:
+ *
+ *     do {
+ *         status = nl_input_read(input, &stream, err);
+ *         ... consume and close the stream; on failure, undo what was written ...
+ *     } while (status != NILAS_OK && nl_input_widened(input));
+ *
+ * Pipes are kept in a scratch file for that. One thread at a time uses an input. */
+#ifndef NL_FORMATS_INPUT_H
+#define NL_FORMATS_INPUT_H
+
+#include "arrow/stream.h"
+#include "base/ctx.h"
+
+/* {0} detects everything. The strings are as the user typed them. All is borrowed until the input closes. */
+typedef struct nl_input_options {
+    const char *types;       /* --types: `COL:TYPE,...`. Naming a column that no file has is an error. */
+    const char *delimiter;   /* --delimiter: one character, or "tab" or `\t`. */
+    const char *encoding;    /* --encoding: any name that iconv knows. */
+    const char *null_text;   /* --null: an unquoted CSV field that means NULL, as an empty one does. */
+    const char *date_format; /* --date-format: "dmy", "mdy", "ymd", or a pattern such as "%d/%m/%Y". */
+    const char *timezone;    /* --timezone: the zone of timestamps that have no offset. */
+    const char *decimal;     /* --decimal: the decimal mark, "." or ",". */
+    const char *header;      /* --header: the number of the line that names the columns, or "none". */
+    /* The schema of the table that the rows are for, or NULL. A column that matches one of its columns
+     * takes that name and type, and a value that does not fit is an error. Columns that only the table has
+     * are not added. */
+    const nl_field *table;
+    /* The table may change (--evolve): its int and float columns widen when a value needs it, and its
+     * structs gain members. */
+    bool evolve;
+    /* --exclude: columns to leave out unparsed, or NULL. Naming one that no file has is an error. */
+    const nl_names *exclude;
+} nl_input_options;
+
+typedef struct nl_input nl_input;
+
+/* Lists the files and guesses the types. `options` may be NULL. */
+nilas_status nl_input_open(nl_ctx *ctx, const char *const *locations, size_t count,
+                           const nl_input_options *options, nl_input **out, nilas_error *err);
+/* A pass over all rows, from the first. Close it before the next pass and before the input. Its fields are
+ * optional and have no ids; a column with no value at all is a string. Errors name the file, the line, the
+ * column and the flag that helps. It reports progress in bytes. */
+nilas_status nl_input_read(nl_input *input, nl_stream **out, nilas_error *err);
+/* Whether the latest pass failed only because the types changed, so that another will get further. */
+bool nl_input_widened(const nl_input *input);
+/* Reads all the input now, so that no pass will widen: for --dry-run, and for callers that cannot start
+ * again. `out_rows` may be NULL. */
+nilas_status nl_input_settle(nl_input *input, uint64_t *out_rows, nilas_error *err);
+void nl_input_close(nl_input *input);
+
+#endif
