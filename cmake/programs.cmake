@@ -1,4 +1,5 @@
 # Tests, fuzzers and benchmark helpers. None is part of the default build.
+enable_testing()
 
 # Makes a program of each file that matches `pattern`, and a target `group` that builds them all. Other C files
 # in the same folder are helpers that each program may use.
@@ -19,6 +20,9 @@ function(nilas_programs group pattern)
         target_link_libraries(${name} PRIVATE ${libraries})
         if(NOT group STREQUAL "bench_programs")
             target_compile_options(${name} PRIVATE -Wno-missing-prototypes -Wno-unused-parameter)
+        endif()
+        if(group STREQUAL "c_tests")
+            add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
         endif()
         add_dependencies(${group} ${name})
     endforeach()

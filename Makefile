@@ -1,0 +1,64 @@
+# A thin front for CMake. Each target first installs what it is missing; see scripts/.
+export NILAS_TOOLS ?= $(CURDIR)/build/tools
+VENV := $(NILAS_TOOLS)/venv/bin
+FUZZ_SECONDS ?= 300
+
+.PHONY: all demo test test-c test-e2e test-jvm lint format bench fuzz clean packages
+.NOTPARALLEL:
+
+all: build/build.ninja
+	@ninja -C build
+
+packages:
+	@scripts/packages.sh build
+
+build/build.ninja: | packages
+	cmake -S . -B build -G Ninja $(CMAKE_FLAGS)
+
+build/asan/build.ninja: | packages
+	cmake -S . -B build/asan -G Ninja -DNILAS_SANITIZE=ON
+
+build/fuzz/build.ninja: | packages
+	@scripts/packages.sh fuzz
+	CC=clang CXX=clang++ cmake -S . -B build/fuzz -G Ninja -DNILAS_FUZZ=ON
+
+demo: all
+	@[ -n "$$FALKORDB_URL" ] || scripts/tools.sh falkordb
+	@PATH="$(CURDIR)/build:$$PATH" examples/demo.sh
+
+test: test-c test-e2e
+
+test-c: all build/asan/build.ninja
+	@scripts/packages.sh test
+	ninja -C build c_tests
+	ninja -C build/asan c_tests
+	ctest --test-dir build -j $$(nproc) --output-on-failure
+	ctest --test-dir build/asan -j $$(nproc) --output-on-failure
+
+test-e2e: all
+	@scripts/packages.sh test
+	@scripts/tools.sh venv seaweedfs
+	@scripts/tools.sh falkordb || echo "The graph tests will be skipped."
+	$(VENV)/pytest -q -n auto --maxprocesses 8 --dist worksteal $(PYTEST_FLAGS)
+
+test-jvm: all
+	@scripts/tools.sh venv falkordb seaweedfs spark kit
+	$(VENV)/pytest -q tests/jvm $(PYTEST_FLAGS)
+
+lint: all
+	@scripts/lint.sh
+
+format:
+	@scripts/lint.sh --fix
+
+bench: all
+	@scripts/packages.sh bench
+	@scripts/tools.sh venv falkordb
+	$(VENV)/python bench/run.py $(BENCH_FLAGS) $(BENCH)
+
+fuzz: all build/fuzz/build.ninja
+	@scripts/fuzz.sh $(FUZZ_SECONDS) $(FUZZ)
+
+# Keeps the fetched tools.
+clean:
+	[ ! -d build ] || find build -mindepth 1 -maxdepth 1 ! -name tools -exec rm -rf {} +

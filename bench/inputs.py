@@ -1,0 +1,52 @@
+"""Generated inputs. Each is the same on every run, and is kept in the tools folder."""
+
+import os
+from pathlib import Path
+
+import duckdb
+
+from support.paths import TOOLS
+
+
+def _csv(name: str, query: str) -> Path:
+    path = TOOLS / "inputs" / f"{name}.csv"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        with duckdb.connect() as connection:
+            connection.execute(f"COPY ({query}) TO ? (FORMAT csv, HEADER)", [str(partial)])
+        partial.rename(path)
+    return path
+
+
+def events(rows: int, first: int = 0) -> Path:
+    """id (long), category (5,000 distinct strings), token (32 hex digits), amount (double), at (timestamp)."""
+    return _csv(
+        f"events-{first}-{rows}",
+        f"""SELECT i AS id, 'cat-' || hash(i, 1) % 5000 AS category, md5(i::VARCHAR) AS token,
+                   (hash(i, 2) % 10000000) / 100 AS amount,
+                   strftime(TIMESTAMP '2024-01-01' + to_seconds(i + (hash(i, 3) % 600)::BIGINT),
+                            '%Y-%m-%dT%H:%M:%S') AS "at"
+            FROM range({first}, {first + rows}) AS r(i)""",
+    )
+
+
+def vertices(count: int, first: int = 0) -> Path:
+    """The key `id`, and five properties: name, city, age, score, active."""
+    return _csv(
+        f"vertices-{first}-{count}",
+        f"""SELECT i AS id, 'person-' || i AS name, 'city-' || hash(i, 1) % 5000 AS city,
+                   18 + hash(i, 2) % 70 AS age, (hash(i, 3) % 100000) / 100 AS score, hash(i, 4) % 2 = 0 AS active
+            FROM range({first}, {first + count}) AS r(i)""",
+    )
+
+
+def edges(count: int, first: int = 0) -> Path:
+    """src, dst and weight: two edges out of each of vertices(count, first), to any two vertices so far."""
+    total = first + count
+    return _csv(
+        f"edges-{first}-{count}",
+        f"""SELECT i // 2 AS src, (hash(i // 2, 5) % {total} + i % 2 * {total // 2})::BIGINT % {total} AS dst,
+                   (hash(i, 6) % 1000) / 10 AS weight
+            FROM range({2 * first}, {2 * total}) AS r(i)""",
+    )

@@ -1,0 +1,72 @@
+import pytest
+
+from support import engines, needs
+from support.cli import Nilas
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the binary in an empty folder, with no warehouse."""
+    return Nilas(tmp_path)
+
+
+@pytest.fixture
+def nilas(cli):
+    """Runs the binary on a new warehouse."""
+    return cli.init("warehouse")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    return needs.shared_data()
+
+
+@pytest.fixture(scope="session")
+def start_falkordb():
+    """The class, for a test that needs a server with other options: `with start_falkordb(...) as server`."""
+    from support import falkordb
+
+    if not falkordb.MODULE.exists():
+        needs.missing("FalkorDB; run `scripts/tools.sh falkordb`")
+    return falkordb.FalkorDB
+
+
+@pytest.fixture(scope="session")
+def _running_falkordb(start_falkordb):
+    with start_falkordb() as server:
+        yield server
+
+
+@pytest.fixture
+def falkordb(_running_falkordb):
+    """An empty FalkorDB, which the test may stop and restart."""
+    server = _running_falkordb
+    if server.process.poll() is not None:
+        server.start()
+    server.client.flushall()
+    (server.folder / "dump.rdb").unlink(missing_ok=True)
+    return server
+
+
+@pytest.fixture(scope="session")
+def _duckdb_database():
+    with engines.duckdb_connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def duckdb(_duckdb_database):
+    with _duckdb_database.cursor() as cursor:
+        cursor.execute("SET TimeZone = 'UTC'")
+        yield cursor
+
+
+@pytest.fixture
+def pyiceberg(nilas):
+    """`pyiceberg("db.t")` is PyIceberg's table; further arguments go to `nilas table show`."""
+    return lambda table, *args: engines.static_table(nilas.metadata_location(table, *args))
+
+
+@pytest.fixture
+def sql_catalog(tmp_path):
+    return engines.sql_catalog(tmp_path / "peer")
