@@ -1,0 +1,56 @@
+/* Tables into a FalkorDB graph. After any sync, the graph is what a first sync of the same catalog commit
+ * would build. Each call has a connection of its own, so calls may run in several threads at once.
+ *
+ * Results are new JSON objects for the caller to release; docs/graph.md lists their members.
+ * NILAS_CONFLICT: another syncer holds the graph, or it is bound to another warehouse or branch.
+ * NILAS_IO: the server cannot be reached, or failed. A failed sync leaves the cursor where it was. */
+#ifndef NL_GRAPH_GRAPH_H
+#define NL_GRAPH_GRAPH_H
+
+#include "base/ctx.h"
+#include "base/json.h"
+
+/* Starts as {0}; only `mapping` or `mapping_text` is needed. All strings are borrowed for the call. */
+typedef struct nl_graph_options {
+    const char *mapping;      /* The mapping's file. */
+    const char *mapping_text; /* Or the YAML itself. */
+    const char *warehouse;    /* NULL: NILAS_WAREHOUSE, else the nearest. Opened only if a table needs it. */
+    const char *ref;          /* NULL: NILAS_REF, else main. */
+    const char *url;          /* NULL: the mapping's, else FALKORDB_URL, else redis://127.0.0.1:6379. */
+    const char *graph;        /* NULL: the mapping's. */
+    const char *ledger;       /* NULL or "server": beside the graph. Else a file. */
+    bool full;                /* Reload although a delta would do. */
+    bool rebind;              /* Take over a graph that another source filled. */
+    bool dry_run;             /* Plan and count, and write nothing. */
+    int64_t interval_ms;      /* Between the rounds of a watch; 0 means one second. */
+} nl_graph_options;
+
+/* {"mode": "full"|"delta"|"none", "files_read", "rows_read", "vertices", "edges", "deleted", "stubs",
+ *  "commit", "graph", "skipped", "reason", "seconds", "tables"} */
+nilas_status nl_graph_sync(nl_ctx *ctx, const nl_graph_options *options, json_t **out, nilas_error *err);
+
+/* Hears of a round that changed something: `result` is a sync's, and borrowed. Or of one that failed and will
+ * be tried again: `result` is NULL and `failure` says why. Returning false ends the watch. */
+typedef bool (*nl_graph_round_fn)(void *user, const json_t *result, const nilas_error *failure);
+
+/* Syncs until `ctx` is cancelled or `on_round` ends it; both give NILAS_OK. It fails only on what waiting
+ * cannot cure, such as a bad mapping. */
+nilas_status nl_graph_watch(nl_ctx *ctx, const nl_graph_options *options, nl_graph_round_fn on_round,
+                            void *user, nilas_error *err);
+
+/* How far the graph is behind: {"graph", "state", "commit", "head", "lag_seconds", "tables", ...}. */
+nilas_status nl_graph_status(nl_ctx *ctx, const nl_graph_options *options, json_t **out, nilas_error *err);
+
+/* Compares graph and tables: {"equal", "vertices", "edges", "differences", "examples"}. A difference is no
+ * failure here: look at "equal". */
+nilas_status nl_graph_verify(nl_ctx *ctx, const nl_graph_options *options, json_t **out, nilas_error *err);
+
+/* Removes what the mapping owns, and the ledger: {"graph", "deleted", "whole"}. */
+nilas_status nl_graph_drop(nl_ctx *ctx, const nl_graph_options *options, json_t **out, nilas_error *err);
+
+/* Proposes a mapping for tables, given by name or path. Uses `warehouse`, `ref`, `graph` and `url` of
+ * `options`. *out_yaml is for free(). */
+nilas_status nl_graph_init(nl_ctx *ctx, const nl_graph_options *options, const char *const *tables,
+                           size_t table_count, char **out_yaml, nilas_error *err);
+
+#endif
