@@ -1,0 +1,123 @@
+/* A warehouse: opening it, and reading any version of it. To change one, see catalog/txn.h.
+ *
+ * A handle may be used by several threads at once, and in a child after fork(). Any number of handles and
+ * processes may have one warehouse open; each call sees every commit acknowledged before it began. */
+#ifndef NL_CATALOG_CATALOG_H
+#define NL_CATALOG_CATALOG_H
+
+#include "base/arena.h"
+#include "base/ctx.h"
+#include "base/hash.h"
+#include "catalog/name.h"
+
+#define NL_MAIN_BRANCH "main"
+#define NL_ID_TEXT_SIZE 65
+/* How many digits of an id people are shown. */
+#define NL_ID_SHORT 12
+
+typedef struct nl_catalog nl_catalog;
+struct nl_metadata;
+
+/* The SHA-256 that names a commit or a tree node. */
+typedef struct nl_id {
+    uint8_t bytes[NL_SHA256_SIZE];
+} nl_id;
+
+static inline bool nl_id_equal(const nl_id *a, const nl_id *b)
+{
+    return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
+}
+
+static inline bool nl_id_is_zero(const nl_id *id)
+{
+    return nl_id_equal(id, &(nl_id){{0}});
+}
+
+/* Returns `out`. */
+const char *nl_id_text(const nl_id *id, char out[NL_ID_TEXT_SIZE]);
+
+/* Makes a warehouse in `folder`, which is created if missing, with one empty commit on main. Tables go under
+ * `storage` (s3://BUCKET/PREFIX), or under `folder` when that is NULL. NILAS_EXISTS: it is one already. */
+nilas_status nl_catalog_init(nl_ctx *ctx, const char *folder, const char *storage, nilas_error *err);
+/* NILAS_NOT_FOUND: `folder` is no warehouse. NILAS_UNSUPPORTED: its format is newer than this nilas. */
+nilas_status nl_catalog_open(const char *folder, nl_catalog **out, nilas_error *err);
+/* The nearest warehouse at or above `start`, as a string for free(); else NILAS_NOT_FOUND. */
+nilas_status nl_catalog_find(const char *start, char **out_folder, nilas_error *err);
+void nl_catalog_close(nl_catalog *catalog);
+
+/* The warehouse's folder, absolute. */
+const char *nl_catalog_folder(const nl_catalog *catalog);
+/* The location that tables lie under: the folder, or a prefix on S3. */
+const char *nl_catalog_storage(const nl_catalog *catalog);
+/* Drawn at init; a moved, copied or restored warehouse keeps it. */
+const char *nl_catalog_uuid(const nl_catalog *catalog);
+/* Whether `location` lies where tables may: under the storage, by a plain path, and not in the catalog's
+ * own files. A server must ask this of every location that a client supplies. */
+bool nl_catalog_owns(const nl_catalog *catalog, const char *location);
+
+typedef enum nl_ref_kind { NL_REF_NONE, NL_REF_BRANCH, NL_REF_TAG } nl_ref_kind;
+
+/* One version of the warehouse. It is a value: it holds nothing, and never changes. */
+typedef struct nl_version {
+    nl_id commit;
+    nl_id root;
+    nl_ref_kind kind; /* NL_REF_NONE unless the REF was just the name of a branch or a tag. */
+} nl_version;
+
+/* `ref` is a branch, a tag, a commit id or its unique prefix, REF~N, BRANCH@TIMESTAMP or meta:KEY=VALUE;
+ * NULL is main. NILAS_NOT_FOUND says what is missing. */
+nilas_status nl_catalog_resolve(nl_catalog *catalog, const char *ref, nl_version *out, nilas_error *err);
+
+/* One name has one kind: a table and a namespace cannot share it. The values are stored. */
+typedef enum nl_entry_kind {
+    NL_ENTRY_NONE = 0,
+    NL_ENTRY_NAMESPACE = 1,
+    NL_ENTRY_TABLE = 2,
+    NL_ENTRY_VIEW = 4
+} nl_entry_kind;
+
+/* "namespace", "table" or "view". */
+const char *nl_entry_kind_name(nl_entry_kind kind);
+
+/* Its strings lie in the arena that the caller passed. */
+typedef struct nl_entry {
+    nl_entry_kind kind;
+    const char *name;              /* In full. */
+    const char *leaf;              /* Its last part, without quotes. */
+    const char *uuid;              /* Of a table or view, else "". */
+    const char *metadata_location; /* Of a table or view, where it now lies; else "". */
+    const char *properties;        /* Of a namespace: a JSON object of strings, as text. Else "{}". */
+} nl_entry;
+
+typedef NL_VEC(nl_entry) nl_entries;
+
+/* `kinds` is a mask of nl_entry_kind. NILAS_NOT_FOUND when `name` is absent or of another kind. */
+nilas_status nl_catalog_lookup(nl_catalog *catalog, const nl_version *at, const char *name, unsigned kinds,
+                               nl_arena *arena, nl_entry *out, nilas_error *err);
+/* What `name` is at `ref` now, or NL_ENTRY_NONE. Made to be called millions of times a second. */
+nilas_status nl_catalog_kind(nl_catalog *catalog, const char *ref, const char *name, nl_entry_kind *out,
+                             nilas_error *err);
+
+typedef struct nl_list_options {
+    const char *parent; /* A namespace, which must exist; NULL for the top level. */
+    bool recursive;     /* Entries at every depth below, the shallower first. */
+    unsigned kinds;     /* A mask of nl_entry_kind. */
+    const char *after;  /* For paging: only entries that sort after this full name. May be NULL. */
+    size_t limit;       /* 0 for all. */
+} nl_list_options;
+
+/* Appends to `out`, in the order of names. */
+nilas_status nl_catalog_list(nl_catalog *catalog, const nl_version *at, const nl_list_options *options,
+                             nl_arena *arena, nl_entries *out, nilas_error *err);
+
+/* The metadata of table `name`, from a cache when it was read before. The caller releases *out.
+ * NILAS_NOT_FOUND: no such table. A metadata file that is missing is NILAS_CORRUPT. */
+nilas_status nl_catalog_load_table(nl_ctx *ctx, nl_catalog *catalog, const nl_version *at, const char *name,
+                                   struct nl_metadata **out, nilas_error *err);
+/* The same for a metadata file by its location, such as an entry's. */
+nilas_status nl_catalog_load_metadata(nl_ctx *ctx, nl_catalog *catalog, const char *metadata_location,
+                                      struct nl_metadata **out, nilas_error *err);
+/* The metadata of the view that `entry` names, as new JSON. */
+nilas_status nl_catalog_load_view(nl_ctx *ctx, const nl_entry *entry, json_t **out, nilas_error *err);
+
+#endif
