@@ -1,6 +1,6 @@
 /* Work on all cores. One pool serves the process; its threads start on first use, and again after a fork.
- * A thread that waits runs queued tasks meanwhile, so tasks may start and wait for tasks of their own.
- * Hence never wait while holding a lock that a task takes, and never let a task wait for another task
+ * A thread that waits for a task which has not started runs it itself, so tasks may start and wait for tasks
+ * of their own. With one thread, that is the only way tasks run. Never let a task wait for another task
  * except through this header. */
 #ifndef NL_BASE_POOL_H
 #define NL_BASE_POOL_H

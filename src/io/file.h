@@ -46,6 +46,8 @@ nilas_status nl_sink_write(nl_sink *sink, const void *data, size_t len, nilas_er
 nilas_status nl_sink_finish(nl_sink *sink, nilas_error *err);
 /* A file that was not finished is removed. */
 void nl_sink_close(nl_sink *sink);
+/* Writes `bytes`, finishes, and closes whatever happens. */
+nilas_status nl_sink_put_take(nl_sink *sink, nl_view bytes, nilas_error *err);
 /* A whole small file that readers see old or new, never in part. Unless `durable`, nothing is synced. */
 nilas_status nl_file_replace(nl_ctx *ctx, const char *location, nl_view bytes, bool durable,
                              nilas_error *err);

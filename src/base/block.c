@@ -1,0 +1,85 @@
+#include "base/block.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SMALLEST_BITS 16
+#define LARGEST_BITS 25
+#define STEPS 4 /* Sizes between one power of two and the next. */
+#define SLOTS 32
+
+/* A kept block would hide a use after free from the sanitizer. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define SANITIZED
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(SANITIZED)
+static const size_t max_kept_bytes = 0;
+#else
+static const size_t max_kept_bytes = (size_t)64 << 20;
+#endif
+
+/* Slots are exchanged and never locked, so a fork can happen at any moment. */
+static _Atomic(void *) kept[(LARGEST_BITS - SMALLEST_BITS) * STEPS][SLOTS];
+static atomic_size_t kept_bytes;
+
+static int top_bit(size_t size)
+{
+    return 63 - __builtin_clzll(size);
+}
+
+static _Atomic(void *) *slots_for(size_t size)
+{
+    int bits = top_bit(size);
+    if (bits < SMALLEST_BITS || bits >= LARGEST_BITS) return NULL;
+    return kept[(size_t)(bits - SMALLEST_BITS) * STEPS + ((size >> (bits - 2)) & (STEPS - 1))];
+}
+
+size_t nl_block_round(size_t size)
+{
+    if (size < (size_t)1 << SMALLEST_BITS) return size;
+    size_t step = (size_t)1 << (top_bit(size) - 2);
+    return (size + step - 1) & ~(step - 1);
+}
+
+static void *take(size_t size)
+{
+    _Atomic(void *) *slots = slots_for(size);
+    for (size_t i = 0; slots && i < SLOTS; i++) {
+        if (!atomic_load_explicit(&slots[i], memory_order_relaxed)) continue;
+        void *block = atomic_exchange(&slots[i], NULL);
+        if (!block) continue;
+        atomic_fetch_sub(&kept_bytes, size);
+        return block;
+    }
+    return NULL;
+}
+
+void *nl_block_resize(void *block, size_t old_size, size_t used, size_t new_size)
+{
+    void *fresh = take(new_size);
+    /* A block of a size that is kept goes back for the next buffer that grows the same way. */
+    if (!fresh && (!block || !slots_for(old_size))) return realloc(block, new_size);
+    if (!fresh) fresh = malloc(new_size);
+    if (!fresh) return NULL;
+    if (block) memcpy(fresh, block, used);
+    nl_block_free(block, old_size);
+    return fresh;
+}
+
+void nl_block_free(void *block, size_t size)
+{
+    _Atomic(void *) *slots = block ? slots_for(size) : NULL;
+    if (slots) {
+        bool room = atomic_fetch_add(&kept_bytes, size) + size <= max_kept_bytes;
+        for (size_t i = 0; room && i < SLOTS; i++) {
+            void *empty = NULL;
+            if (atomic_compare_exchange_strong(&slots[i], &empty, block)) return;
+        }
+        atomic_fetch_sub(&kept_bytes, size);
+    }
+    free(block);
+}

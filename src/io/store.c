@@ -1,0 +1,14 @@
+#include "io/store.h"
+
+#include "io/path.h"
+
+nilas_status nl_store_for(const char *location, const nl_store **out, nilas_error *err)
+{
+    if (nl_path_local(location)) {
+        *out = &nl_local_store;
+        return NILAS_OK;
+    }
+    return nl_fail(err, NILAS_UNSUPPORTED,
+                   "%s: %.*s:// storage is not supported; copy the files to a local folder", location,
+                   (int)strcspn(location, ":"), location);
+}

@@ -1,0 +1,146 @@
+#include "io/writes.h"
+
+#include <pthread.h>
+
+#include "base/map.h"
+#include "base/pool.h"
+#include "io/local.h"
+#include "io/path.h"
+#include "io/store.h"
+
+/* Syncs wait for the disk, not for a core, and those that arrive together share a journal commit. */
+#define SYNC_THREADS 8
+
+typedef struct new_file {
+    char *location;
+    bool synced;
+} new_file;
+
+struct nl_writes {
+    nl_ctx *ctx;
+    pthread_mutex_t lock;
+    NL_VEC(new_file) files;
+    bool keep;
+};
+
+nl_writes *nl_writes_new(nl_ctx *ctx)
+{
+    nl_writes *writes = calloc(1, sizeof *writes);
+    if (!writes) return NULL;
+    writes->ctx = ctx;
+    pthread_mutex_init(&writes->lock, NULL);
+    return writes;
+}
+
+nilas_status nl_writes_create(nl_writes *writes, const char *location, nl_sink **out, nilas_error *err)
+{
+    const nl_store *store = NULL;
+    nl_sink *sink = NULL;
+    NL_TRY(nl_store_for(location, &store, err));
+    NL_TRY(store->create(writes->ctx, location, NL_CREATE_NEW, &sink, err));
+    new_file file = {strdup(location), false};
+    pthread_mutex_lock(&writes->lock);
+    bool listed = file.location && NL_VEC_PUSH(&writes->files, file);
+    pthread_mutex_unlock(&writes->lock);
+    if (!listed) {
+        free(file.location);
+        nl_sink_close(sink);
+        return nl_no_memory(err);
+    }
+    *out = sink;
+    return NILAS_OK;
+}
+
+nilas_status nl_writes_put(nl_writes *writes, const char *location, nl_view bytes, nilas_error *err)
+{
+    nl_sink *sink = NULL;
+    NL_TRY(nl_writes_create(writes, location, &sink, err));
+    return nl_sink_put_take(sink, bytes, err);
+}
+
+/* The local files that are not yet synced, then their folders. An object store's files need no sync. */
+static bool list_unsynced(const nl_writes *writes, nl_map *paths)
+{
+    for (size_t i = 0; i < writes->files.len; i++) {
+        const char *path = nl_path_local(writes->files.items[i].location);
+        if (path && !writes->files.items[i].synced && !nl_map_put(paths, nl_view_str(path), NULL))
+            return false;
+    }
+    for (size_t i = 0, count = paths->len; i < count; i++) {
+        char *folder = nl_path_parent((const char *)paths->entries[i].key.data);
+        bool listed = folder && nl_map_put(paths, nl_view_str(folder), NULL);
+        free(folder);
+        if (!listed) return false;
+    }
+    return true;
+}
+
+static nilas_status sync_one(void *paths, size_t index, nilas_error *err)
+{
+    return nl_local_sync((const char *)((const nl_map *)paths)->entries[index].key.data, err);
+}
+
+nilas_status nl_writes_sync(nl_writes *writes, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_map paths = {0};
+    nl_ctx waiting = {.threads = SYNC_THREADS};
+    pthread_mutex_lock(&writes->lock);
+    NL_CHECK_ALLOC(list_unsynced(writes, &paths));
+    NL_CHECK(nl_parallel_for(&waiting, paths.len, sync_one, &paths, err));
+    for (size_t i = 0; i < writes->files.len; i++) writes->files.items[i].synced = true;
+cleanup:
+    pthread_mutex_unlock(&writes->lock);
+    nl_map_free(&paths);
+    return status;
+}
+
+size_t nl_writes_count(nl_writes *writes)
+{
+    pthread_mutex_lock(&writes->lock);
+    size_t count = writes->files.len;
+    pthread_mutex_unlock(&writes->lock);
+    return count;
+}
+
+/* A file that cannot be removed now is named by nothing, so garbage collection takes it later. */
+static void drop_since(nl_writes *writes, size_t mark, bool remove)
+{
+    pthread_mutex_lock(&writes->lock);
+    while (writes->files.len > mark) {
+        char *location = writes->files.items[--writes->files.len].location;
+        if (remove) nl_file_remove(writes->ctx, location, NULL);
+        free(location);
+    }
+    pthread_mutex_unlock(&writes->lock);
+}
+
+void nl_writes_undo(nl_writes *writes, size_t mark)
+{
+    drop_since(writes, mark, true);
+}
+
+void nl_writes_keep(nl_writes *writes, bool keep)
+{
+    writes->keep = keep;
+}
+
+bool nl_writes_absorb(nl_writes *into, nl_writes *from)
+{
+    pthread_mutex_lock(&into->lock);
+    bool room = NL_VEC_RESERVE(&into->files, from->files.len);
+    for (size_t i = 0; room && i < from->files.len; i++)
+        into->files.items[into->files.len++] = from->files.items[i];
+    pthread_mutex_unlock(&into->lock);
+    if (room) from->files.len = 0;
+    return room;
+}
+
+void nl_writes_free(nl_writes *writes)
+{
+    if (!writes) return;
+    drop_since(writes, 0, !writes->keep);
+    free(writes->files.items);
+    pthread_mutex_destroy(&writes->lock);
+    free(writes);
+}
