@@ -7,6 +7,7 @@
   <packaging>pom</packaging>
   <properties>
     <iceberg>1.12.0</iceberg>
+    <kit>1.11.0</kit>
   </properties>
   <build>
     <plugins>
@@ -19,6 +20,31 @@
       <dependencies>
         <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-spark-runtime-4.1_2.13</artifactId><version>${iceberg}</version></dependency>
         <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-aws-bundle</artifactId><version>${iceberg}</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <!-- The REST Compatibility Kit and Iceberg's own REST server, whose jars declare no dependencies. -->
+      <id>kit</id>
+      <dependencies>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-open-api</artifactId><version>${kit}</version><classifier>tests</classifier></dependency>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-open-api</artifactId><version>${kit}</version><classifier>test-fixtures</classifier></dependency>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-api</artifactId><version>${kit}</version></dependency>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-api</artifactId><version>${kit}</version><classifier>tests</classifier></dependency>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-core</artifactId><version>${kit}</version></dependency>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-core</artifactId><version>${kit}</version><classifier>tests</classifier></dependency>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-aws</artifactId><version>${kit}</version></dependency>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-gcp</artifactId><version>${kit}</version></dependency>
+        <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-azure</artifactId><version>${kit}</version></dependency>
+        <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-api</artifactId><version>3.4.2</version></dependency>
+        <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-runtime</artifactId><version>3.4.2</version></dependency>
+        <dependency><groupId>org.junit.platform</groupId><artifactId>junit-platform-console-standalone</artifactId><version>1.14.1</version></dependency>
+        <dependency><groupId>org.assertj</groupId><artifactId>assertj-core</artifactId><version>3.27.7</version></dependency>
+        <dependency><groupId>org.awaitility</groupId><artifactId>awaitility</artifactId><version>4.3.0</version></dependency>
+        <dependency><groupId>org.mockito</groupId><artifactId>mockito-core</artifactId><version>4.11.0</version></dependency>
+        <dependency><groupId>org.eclipse.jetty.ee10</groupId><artifactId>jetty-ee10-servlet</artifactId><version>12.1.8</version></dependency>
+        <dependency><groupId>org.eclipse.jetty.compression</groupId><artifactId>jetty-compression-server</artifactId><version>12.1.8</version></dependency>
+        <dependency><groupId>org.eclipse.jetty.compression</groupId><artifactId>jetty-compression-gzip</artifactId><version>12.1.8</version></dependency>
+        <dependency><groupId>org.xerial</groupId><artifactId>sqlite-jdbc</artifactId><version>3.50.3.0</version></dependency>
       </dependencies>
     </profile>
   </profiles>
