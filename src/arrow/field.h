@@ -73,8 +73,9 @@ bool nl_field_rename(nl_field *field, const char *name);
 /* The index of a direct child, or -1. */
 int nl_field_index(const nl_field *parent, const char *name);
 int nl_field_index_of_id(const nl_field *parent, int32_t id);
-/* The direct child that a user means by `name`: the exact name, else the only one that differs in case.
- * NILAS_INVALID suggests a close name or lists the columns. */
+/* The direct child that a user means by `name`: the exact name, else the only one that differs in case. */
+int nl_field_index_loose(const nl_field *parent, const char *name);
+/* The same, but NILAS_INVALID suggests a close name or lists the columns. */
 nilas_status nl_field_resolve(const nl_field *parent, const char *name, size_t *out_index, nilas_error *err);
 /* At any depth below `root`, or NULL. */
 nl_field *nl_field_find_id(const nl_field *root, int32_t id);
@@ -116,6 +117,8 @@ const char *nl_type_text(const nl_field *field, char out[NL_TYPE_TEXT_SIZE]);
 /* Reads Iceberg's type names, common SQL ones ("bigint", "varchar") and the nested forms, into a new
  * field called `name`. */
 nilas_status nl_type_parse(nl_view text, const char *name, nl_field **out, nilas_error *err);
+/* Reads one `name:type [not null]` at *text, and moves past it. */
+nilas_status nl_member_parse(const char **text, nl_field **out, nilas_error *err);
 /* Reads `id:long not null, "dist:int":int, tags:list<string>` into a schema with no ids. */
 nilas_status nl_schema_parse(const char *text, nl_field **out, nilas_error *err);
 

@@ -2,7 +2,6 @@
 
 /* OpenSSL's direct SHA-256 calls cannot fail and load no provider, which would cost every start 2 ms. */
 #define OPENSSL_SUPPRESS_DEPRECATED
-#define XXH_INLINE_ALL
 
 #include <libdeflate.h>
 #include <openssl/sha.h>

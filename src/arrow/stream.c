@@ -1,0 +1,74 @@
+#include "arrow/stream.h"
+
+typedef struct batch_stream {
+    nl_stream stream;
+    nl_field *schema;
+    size_t next;
+    size_t count;
+    nl_column *batches[];
+} batch_stream;
+
+static nilas_status batches_next(nl_stream *stream, nl_column **out, nilas_error *err)
+{
+    (void)err;
+    batch_stream *held = (batch_stream *)stream;
+    if (held->next < held->count) *out = held->batches[held->next++];
+    return NILAS_OK;
+}
+
+static void batches_close(nl_stream *stream)
+{
+    batch_stream *held = (batch_stream *)stream;
+    while (held->next < held->count) nl_column_release(held->batches[held->next++]);
+    nl_field_free(held->schema);
+    free(held);
+}
+
+nilas_status nl_stream_of_batches(const nl_field *schema, nl_column *const *batches, size_t count,
+                                  nl_stream **out, nilas_error *err)
+{
+    batch_stream *held = calloc(1, sizeof *held + count * sizeof(nl_column *));
+    NL_TRY_ALLOC(held);
+    held->schema = nl_field_copy(schema);
+    if (!held->schema) {
+        free(held);
+        return nl_no_memory(err);
+    }
+    held->stream = (nl_stream){held->schema, batches_next, batches_close};
+    for (; held->count < count; held->count++)
+        held->batches[held->count] = nl_column_retain(batches[held->count]);
+    *out = &held->stream;
+    return NILAS_OK;
+}
+
+nilas_status nl_stream_each(nl_stream *stream,
+                            nilas_status (*visit)(void *arg, const nl_column *batch, nilas_error *err),
+                            void *arg, nilas_error *err)
+{
+    for (;;) {
+        nl_column *batch = NULL;
+        NL_TRY(nl_stream_next(stream, &batch, err));
+        if (!batch) return NILAS_OK;
+        nilas_status status = visit(arg, batch, err);
+        nl_column_release(batch);
+        NL_TRY(status);
+    }
+}
+
+static nilas_status append_batch(void *all, const nl_column *batch, nilas_error *err)
+{
+    NL_TRY_ALLOC(nl_column_append_range(all, batch, 0, batch->length));
+    return NILAS_OK;
+}
+
+nilas_status nl_stream_collect(nl_stream *stream, nl_column **out, nilas_error *err)
+{
+    nl_column *all = nl_column_new(stream->schema);
+    NL_TRY_ALLOC(all);
+    nilas_status status = nl_stream_each(stream, append_batch, all, err);
+    if (status == NILAS_OK)
+        *out = all;
+    else
+        nl_column_release(all);
+    return status;
+}
