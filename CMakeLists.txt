@@ -22,8 +22,7 @@ list(REMOVE_ITEM face_sources ${main_source})
 nilas_embed(asset_source src/server/assets)
 
 # Each source is compiled once, for both libraries and every program.
-add_library(nilas_objects OBJECT ${library_sources} ${PROJECT_BINARY_DIR}/empty.c)
-file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nl_empty;\n")
+add_library(nilas_objects OBJECT ${library_sources})
 
 add_library(nilas_static STATIC $<TARGET_OBJECTS:nilas_objects>)
 set_target_properties(nilas_static PROPERTIES OUTPUT_NAME nilas)

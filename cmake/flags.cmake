@@ -7,7 +7,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include_directories(include src)
-add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 XXH_INLINE_ALL)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 XXH_INLINE_ALL=)
 add_compile_options(
     -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wvla -Wundef -Wpointer-arith
     -Wno-missing-field-initializers -ffunction-sections -fdata-sections
