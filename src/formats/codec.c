@@ -1,0 +1,356 @@
+#include "formats/codec.h"
+
+#include <brotli/decode.h>
+#include <brotli/encode.h>
+#include <libdeflate.h>
+#include <limits.h>
+#include <lz4.h>
+#include <lz4frame.h>
+#include <pthread.h>
+#include <snappy-c.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+/* A claimed size is believed up to this many bytes, plus this many for each byte of input. */
+#define BELIEVED_BYTES ((size_t)8 << 20)
+#define BELIEVED_RATIO 64
+/* No block of these formats can grow by more. */
+#define SNAPPY_MAX_RATIO 32
+#define LZ4_MAX_RATIO 256
+
+typedef struct thread_state {
+    ZSTD_CCtx *zstd_encoder;
+    ZSTD_DCtx *zstd_decoder;
+    struct libdeflate_compressor *deflater;
+    int deflater_level;
+    struct libdeflate_decompressor *inflater;
+} thread_state;
+
+static pthread_key_t state_key;
+static bool have_state_key;
+
+static void state_free(void *arg)
+{
+    thread_state *state = arg;
+    ZSTD_freeCCtx(state->zstd_encoder);
+    ZSTD_freeDCtx(state->zstd_decoder);
+    libdeflate_free_compressor(state->deflater);
+    libdeflate_free_decompressor(state->inflater);
+    free(state);
+}
+
+static void state_key_create(void)
+{
+    have_state_key = pthread_key_create(&state_key, state_free) == 0;
+}
+
+static thread_state *state_get(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, state_key_create);
+    if (!have_state_key) return NULL;
+    thread_state *state = pthread_getspecific(state_key);
+    if (state) return state;
+    state = calloc(1, sizeof *state);
+    if (state && pthread_setspecific(state_key, state) == 0) return state;
+    free(state);
+    return NULL;
+}
+
+const char *nl_codec_name(nl_codec codec)
+{
+    static const char *const names[] = {"uncompressed", "zstd", "snappy", "gzip", "deflate",
+                                        "brotli",       "lz4",  "lz4",    "lz4"};
+    return names[codec];
+}
+
+static int clamp_level(int level, int usual, int lowest, int highest)
+{
+    return level ? NL_MAX(lowest, NL_MIN(level, highest)) : usual;
+}
+
+/* Each encoder appends to `out`, and is false when memory ran out. */
+static bool encode_zstd(thread_state *state, int level, nl_view input, nl_buf *out)
+{
+    size_t bound = ZSTD_compressBound(input.len);
+    if (!state->zstd_encoder) state->zstd_encoder = ZSTD_createCCtx();
+    if (!state->zstd_encoder || !nl_buf_reserve(out, bound)) return false;
+    size_t size = ZSTD_compressCCtx(state->zstd_encoder, out->data + out->len, bound, input.data, input.len,
+                                    clamp_level(level, ZSTD_CLEVEL_DEFAULT, -100, ZSTD_maxCLevel()));
+    if (ZSTD_isError(size)) return false;
+    out->len += size;
+    return true;
+}
+
+static bool encode_deflate(thread_state *state, bool gzip, int level, nl_view input, nl_buf *out)
+{
+    level = clamp_level(level, 6, 1, 12);
+    if (!state->deflater || state->deflater_level != level) {
+        libdeflate_free_compressor(state->deflater);
+        state->deflater = libdeflate_alloc_compressor(level);
+        state->deflater_level = level;
+        if (!state->deflater) return false;
+    }
+    size_t bound = libdeflate_gzip_compress_bound(state->deflater, input.len);
+    if (!nl_buf_reserve(out, bound)) return false;
+    size_t size = (gzip ? libdeflate_gzip_compress : libdeflate_deflate_compress)(
+        state->deflater, input.data, input.len, out->data + out->len, bound);
+    out->len += size;
+    return size > 0;
+}
+
+static bool encode_snappy(nl_view input, nl_buf *out)
+{
+    size_t size = snappy_max_compressed_length(input.len);
+    if (!nl_buf_reserve(out, size)) return false;
+    if (snappy_compress((const char *)input.data, input.len, (char *)out->data + out->len, &size) !=
+        SNAPPY_OK)
+        return false;
+    out->len += size;
+    return true;
+}
+
+static bool encode_brotli(int level, nl_view input, nl_buf *out)
+{
+    size_t size = BrotliEncoderMaxCompressedSize(input.len);
+    if (!nl_buf_reserve(out, size)) return false;
+    if (!BrotliEncoderCompress(clamp_level(level, 5, 1, BROTLI_MAX_QUALITY), BROTLI_DEFAULT_WINDOW,
+                               BROTLI_MODE_GENERIC, input.len, input.data, &size, out->data + out->len))
+        return false;
+    out->len += size;
+    return true;
+}
+
+static bool encode_lz4_block(nl_view input, nl_buf *out)
+{
+    int bound = LZ4_compressBound((int)input.len);
+    if (!nl_buf_reserve(out, (size_t)bound)) return false;
+    int size =
+        LZ4_compress_default((const char *)input.data, (char *)out->data + out->len, (int)input.len, bound);
+    out->len += (size_t)size;
+    return size > 0;
+}
+
+static bool encode_lz4_frame(nl_view input, nl_buf *out)
+{
+    LZ4F_preferences_t preferences = {.frameInfo.contentSize = input.len};
+    size_t bound = LZ4F_compressFrameBound(input.len, &preferences);
+    if (!nl_buf_reserve(out, bound)) return false;
+    size_t size = LZ4F_compressFrame(out->data + out->len, bound, input.data, input.len, &preferences);
+    if (LZ4F_isError(size)) return false;
+    out->len += size;
+    return true;
+}
+
+nilas_status nl_codec_compress(nl_codec codec, int level, nl_view input, nl_buf *out, nilas_error *err)
+{
+    if ((codec == NL_CODEC_SNAPPY || codec == NL_CODEC_LZ4_RAW) && input.len > LZ4_MAX_INPUT_SIZE)
+        return nl_fail(err, NILAS_INVALID, "%zu bytes are too many for %s", input.len, nl_codec_name(codec));
+    thread_state *state = state_get();
+    NL_TRY_ALLOC(state);
+    if (!input.len) input = nl_view_str("");
+    bool ok = true;
+    switch (codec) {
+    case NL_CODEC_NONE: nl_buf_put_view(out, input); break;
+    case NL_CODEC_ZSTD: ok = encode_zstd(state, level, input, out); break;
+    case NL_CODEC_SNAPPY: ok = encode_snappy(input, out); break;
+    case NL_CODEC_GZIP:
+    case NL_CODEC_DEFLATE: ok = encode_deflate(state, codec == NL_CODEC_GZIP, level, input, out); break;
+    case NL_CODEC_BROTLI: ok = encode_brotli(level, input, out); break;
+    case NL_CODEC_LZ4_RAW: ok = encode_lz4_block(input, out); break;
+    case NL_CODEC_LZ4_FRAME: ok = encode_lz4_frame(input, out); break;
+    case NL_CODEC_LZ4_HADOOP: return nl_fail(err, NILAS_UNSUPPORTED, "Hadoop's LZ4 framing is not written");
+    }
+    NL_TRY_ALLOC(ok && !out->failed);
+    return NILAS_OK;
+}
+
+typedef enum outcome { DECODED, NEEDS_ROOM, DAMAGED, NO_MEMORY } outcome;
+
+/* Where one attempt at decoding goes. */
+typedef struct target {
+    uint8_t *data;
+    size_t room;
+    size_t len;
+} target;
+
+static outcome decode_zstd(thread_state *state, nl_view input, target *to)
+{
+    if (!state->zstd_decoder) state->zstd_decoder = ZSTD_createDCtx();
+    if (!state->zstd_decoder) return NO_MEMORY;
+    to->len = ZSTD_decompressDCtx(state->zstd_decoder, to->data, to->room, input.data, input.len);
+    if (!ZSTD_isError(to->len)) return DECODED;
+    return ZSTD_getErrorCode(to->len) == ZSTD_error_dstSize_tooSmall ? NEEDS_ROOM : DAMAGED;
+}
+
+static outcome decode_deflate(thread_state *state, bool framed, nl_view input, target *to)
+{
+    if (!state->inflater) state->inflater = libdeflate_alloc_decompressor();
+    if (!state->inflater) return NO_MEMORY;
+    /* Some writers put zlib's framing where gzip's belongs, and other readers take it. */
+    __typeof__(libdeflate_gzip_decompress_ex) *inflate = libdeflate_deflate_decompress_ex;
+    if (framed)
+        inflate = input.data[0] == 0x1f ? libdeflate_gzip_decompress_ex : libdeflate_zlib_decompress_ex;
+    do {
+        size_t used = 0;
+        size_t made = 0;
+        enum libdeflate_result result = inflate(state->inflater, input.data, input.len, to->data + to->len,
+                                                to->room - to->len, &used, &made);
+        if (result != LIBDEFLATE_SUCCESS)
+            return result == LIBDEFLATE_INSUFFICIENT_SPACE ? NEEDS_ROOM : DAMAGED;
+        input = nl_view_of(input.data + used, input.len - used);
+        to->len += made;
+    } while (framed && input.len);
+    return DECODED;
+}
+
+static outcome decode_snappy(nl_view input, target *to)
+{
+    const char *bytes = (const char *)input.data;
+    if (snappy_uncompressed_length(bytes, input.len, &to->len) != SNAPPY_OK) return DAMAGED;
+    if (to->len / SNAPPY_MAX_RATIO > input.len) return DAMAGED;
+    if (to->len > to->room) return NEEDS_ROOM;
+    return snappy_uncompress(bytes, input.len, (char *)to->data, &to->len) == SNAPPY_OK ? DECODED : DAMAGED;
+}
+
+static outcome decode_brotli(nl_view input, target *to)
+{
+    BrotliDecoderState *decoder = BrotliDecoderCreateInstance(NULL, NULL, NULL);
+    if (!decoder) return NO_MEMORY;
+    size_t room = to->room;
+    uint8_t *next = to->data;
+    BrotliDecoderResult result =
+        BrotliDecoderDecompressStream(decoder, &input.len, &input.data, &room, &next, NULL);
+    BrotliDecoderDestroyInstance(decoder);
+    to->len = to->room - room;
+    if (result == BROTLI_DECODER_RESULT_SUCCESS) return DECODED;
+    return result == BROTLI_DECODER_RESULT_NEEDS_MORE_OUTPUT ? NEEDS_ROOM : DAMAGED;
+}
+
+/* Appends. The library does not tell a lack of room from damage. */
+static outcome decode_lz4_block(nl_view input, target *to)
+{
+    if (input.len > INT_MAX) return DAMAGED;
+    size_t room = NL_MIN(to->room - to->len, (size_t)INT_MAX);
+    int size =
+        LZ4_decompress_safe((const char *)input.data, (char *)to->data + to->len, (int)input.len, (int)room);
+    if (size < 0) return room / LZ4_MAX_RATIO <= input.len ? NEEDS_ROOM : DAMAGED;
+    to->len += (size_t)size;
+    return DECODED;
+}
+
+static outcome decode_lz4_frame(nl_view input, target *to)
+{
+    LZ4F_dctx *decoder = NULL;
+    if (LZ4F_isError(LZ4F_createDecompressionContext(&decoder, LZ4F_VERSION))) return NO_MEMORY;
+    size_t wanted = 0;
+    size_t used = 0;
+    size_t made = 0;
+    do {
+        used = input.len;
+        made = to->room - to->len;
+        wanted = LZ4F_decompress(decoder, to->data + to->len, &made, input.data, &used, NULL);
+        if (LZ4F_isError(wanted)) break;
+        input = nl_view_of(input.data + used, input.len - used);
+        to->len += made;
+    } while ((used || made) && (wanted || input.len));
+    LZ4F_freeDecompressionContext(decoder);
+    if (LZ4F_isError(wanted)) return DAMAGED;
+    if (!wanted) return DECODED;
+    return to->len == to->room ? NEEDS_ROOM : DAMAGED;
+}
+
+/* Hadoop's blocks: a big-endian size, then pieces with big-endian lengths until that size is reached. */
+static outcome decode_lz4_blocks(nl_view input, target *to)
+{
+    nl_cursor cursor = nl_cursor_of(input);
+    while (nl_cursor_left(&cursor)) {
+        size_t end = to->len + __builtin_bswap32(nl_cursor_u32(&cursor));
+        do {
+            nl_view piece = nl_cursor_bytes(&cursor, __builtin_bswap32(nl_cursor_u32(&cursor)));
+            if (cursor.failed) return DAMAGED;
+            outcome result = decode_lz4_block(piece, to);
+            if (result != DECODED) return result;
+        } while (to->len < end);
+        if (to->len != end) return DAMAGED;
+    }
+    return DECODED;
+}
+
+static outcome decode_lz4_any(nl_view input, target *to)
+{
+    if (input.len >= 4 && nl_load_u32(input.data) == 0x184D2204) return decode_lz4_frame(input, to);
+    outcome framed = decode_lz4_blocks(input, to);
+    if (framed == DECODED) return DECODED;
+    to->len = 0;
+    outcome bare = decode_lz4_block(input, to);
+    return bare == DAMAGED ? framed : bare;
+}
+
+static outcome decode(thread_state *state, nl_codec codec, nl_view input, target *to)
+{
+    switch (codec) {
+    case NL_CODEC_ZSTD: return decode_zstd(state, input, to);
+    case NL_CODEC_SNAPPY: return decode_snappy(input, to);
+    case NL_CODEC_GZIP: return decode_deflate(state, true, input, to);
+    case NL_CODEC_DEFLATE: return decode_deflate(state, false, input, to);
+    case NL_CODEC_BROTLI: return decode_brotli(input, to);
+    case NL_CODEC_LZ4_RAW: return decode_lz4_block(input, to);
+    case NL_CODEC_LZ4_FRAME: return decode_lz4_frame(input, to);
+    case NL_CODEC_LZ4_HADOOP: return decode_lz4_any(input, to);
+    case NL_CODEC_NONE: break;
+    }
+    if (input.len > to->room) return NEEDS_ROOM;
+    memcpy(to->data, input.data, input.len);
+    to->len = input.len;
+    return DECODED;
+}
+
+/* Starts again with more room each time that `guess` proves too small. */
+static nilas_status decompress(nl_codec codec, nl_view input, size_t guess, size_t max_bytes, nl_buf *out,
+                               nilas_error *err)
+{
+    thread_state *state = state_get();
+    NL_TRY_ALLOC(state);
+    size_t room = NL_MIN(NL_MIN(guess, max_bytes), BELIEVED_BYTES + input.len * BELIEVED_RATIO);
+    for (;;) {
+        NL_TRY_ALLOC(nl_buf_reserve(out, room + 1));
+        target to = {out->data + out->len, room, 0};
+        outcome result = codec == NL_CODEC_NONE ? DECODED : DAMAGED;
+        if (input.len) result = decode(state, codec, input, &to);
+        if (result == DECODED) {
+            out->len += to.len;
+            return NILAS_OK;
+        }
+        NL_TRY_ALLOC(result != NO_MEMORY);
+        if (result == DAMAGED)
+            return nl_fail(err, NILAS_CORRUPT, "the %s data is damaged", nl_codec_name(codec));
+        if (room == max_bytes)
+            return nl_fail(err, NILAS_CORRUPT, "the %s data is damaged or holds more than %zu bytes",
+                           nl_codec_name(codec), max_bytes);
+        room = room >= max_bytes / 4 ? max_bytes : NL_MIN(room * 4 + 64, max_bytes);
+    }
+}
+
+nilas_status nl_codec_decompress(nl_codec codec, nl_view input, size_t max_bytes, nl_buf *out,
+                                 nilas_error *err)
+{
+    size_t guess = codec == NL_CODEC_NONE ? input.len : input.len * 12 + 4096;
+    if (codec == NL_CODEC_ZSTD) {
+        unsigned long long claimed = ZSTD_getFrameContentSize(input.data, input.len);
+        if (claimed < ZSTD_CONTENTSIZE_ERROR) guess = (size_t)claimed;
+    }
+    return decompress(codec, input, guess, max_bytes, out, err);
+}
+
+nilas_status nl_codec_decompress_exact(nl_codec codec, nl_view input, size_t size, nl_buf *out,
+                                       nilas_error *err)
+{
+    size_t start = out->len;
+    NL_TRY(decompress(codec, input, size, size, out, err));
+    size_t made = out->len - start;
+    if (made == size) return NILAS_OK;
+    out->len = start;
+    return nl_fail(err, NILAS_CORRUPT, "the %s data holds %zu bytes instead of %zu", nl_codec_name(codec),
+                   made, size);
+}
