@@ -6,6 +6,7 @@
 #ifndef NL_CATALOG_NAME_H
 #define NL_CATALOG_NAME_H
 
+#include "base/arena.h"
 #include "base/json.h"
 
 #define NL_NAME_MAX_BYTES 2048
@@ -35,6 +36,8 @@ const char *nl_key_leaf(nl_view key);
 bool nl_key_valid(nl_view key);
 /* The name as text, quoted only where it must be. */
 void nl_buf_put_key(nl_buf *buf, nl_view key);
+/* The same in `arena`; "" when memory ran out, which sets its `failed`. */
+const char *nl_key_text(nl_view key, nl_arena *arena);
 
 /* Appends one part to the name that `buf` holds, with a dot and quotes as needed. */
 void nl_buf_put_name_part(nl_buf *buf, nl_view part);
