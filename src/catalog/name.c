@@ -94,7 +94,7 @@ void nl_buf_put_name_part(nl_buf *buf, nl_view part)
     put_part(buf, part);
 }
 
-void nl_buf_put_key(nl_buf *buf, nl_view key)
+void nl_key_print(nl_buf *buf, nl_view key)
 {
     for (size_t at = 1; at < key.len;) {
         nl_view part = nl_view_str((const char *)key.data + at);
@@ -107,7 +107,7 @@ void nl_buf_put_key(nl_buf *buf, nl_view key)
 const char *nl_key_text(nl_view key, nl_arena *arena)
 {
     nl_buf text = {0};
-    nl_buf_put_key(&text, key);
+    nl_key_print(&text, key);
     const char *copy = text.failed ? NULL : nl_arena_copy(arena, text.data, text.len);
     nl_buf_free(&text);
     if (!copy) arena->failed = true;

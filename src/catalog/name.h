@@ -35,7 +35,7 @@ const char *nl_key_leaf(nl_view key);
 /* Whether stored bytes have the shape of a key. */
 bool nl_key_valid(nl_view key);
 /* The name as text, quoted only where it must be. */
-void nl_buf_put_key(nl_buf *buf, nl_view key);
+void nl_key_print(nl_buf *buf, nl_view key);
 /* The same in `arena`; "" when memory ran out, which sets its `failed`. */
 const char *nl_key_text(nl_view key, nl_arena *arena);
 
