@@ -41,7 +41,8 @@ typedef struct cli_command {
 
 /* Each cmd_*.c file defines one of these tables, ending with {0}. */
 extern const cli_command cli_warehouse_commands[];     /* init, gc, fsck, backup */
-extern const cli_command cli_write_commands[];         /* load, delete, table create|alter|compact */
+extern const cli_command cli_write_commands[];         /* load, delete */
+extern const cli_command cli_table_write_commands[];   /* table create|alter|compact */
 extern const cli_command cli_scan_commands[];          /* scan, changes */
 extern const cli_command cli_table_commands[];         /* table list|show|drop|rename|register */
 extern const cli_command cli_table_history_commands[]; /* table log|diff|refs|branch|tag|... */

@@ -5,10 +5,18 @@
 #include "io/local.h"
 #include "io/store.h"
 
+static nilas_status store_to_read(const nl_ctx *ctx, const char *location, const nl_store **out,
+                                  nilas_error *err)
+{
+    if (ctx->may_read && !ctx->may_read(ctx->user, location))
+        return nl_fail(err, NILAS_INVALID, "%s lies outside the storage of the warehouse", location);
+    return nl_store_for(location, out, err);
+}
+
 nilas_status nl_file_open(nl_ctx *ctx, const char *location, nl_file **out, nilas_error *err)
 {
     const nl_store *store = NULL;
-    NL_TRY(nl_store_for(location, &store, err));
+    NL_TRY(store_to_read(ctx, location, &store, err));
     return store->open(ctx, location, out, err);
 }
 
@@ -75,7 +83,7 @@ nilas_status nl_file_load(nl_ctx *ctx, const char *location, uint64_t max_bytes,
                           nilas_error *err)
 {
     const nl_store *store = NULL;
-    NL_TRY(nl_store_for(location, &store, err));
+    NL_TRY(store_to_read(ctx, location, &store, err));
     if (store->load) return store->load(ctx, location, max_bytes, out, err);
     nl_file *file = NULL;
     NL_TRY(store->open(ctx, location, &file, err));
@@ -178,7 +186,7 @@ nilas_status nl_file_replace(nl_ctx *ctx, const char *location, nl_view bytes, b
 nilas_status nl_file_stat(nl_ctx *ctx, const char *location, nl_file_info *out, nilas_error *err)
 {
     const nl_store *store = NULL;
-    NL_TRY(nl_store_for(location, &store, err));
+    NL_TRY(store_to_read(ctx, location, &store, err));
     return store->stat(ctx, location, out, err);
 }
 
@@ -186,7 +194,7 @@ nilas_status nl_file_list(nl_ctx *ctx, const char *folder, bool recursive, nl_li
                           nilas_error *err)
 {
     const nl_store *store = NULL;
-    NL_TRY(nl_store_for(folder, &store, err));
+    NL_TRY(store_to_read(ctx, folder, &store, err));
     return store->list(ctx, folder, recursive, visit, arg, err);
 }
 
