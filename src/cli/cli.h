@@ -6,6 +6,7 @@
 #include "base/ctx.h"
 #include "base/json.h"
 
+#pragma GCC diagnostic ignored "-Wshadow"
 typedef struct cli cli;
 
 typedef struct cli_option {
