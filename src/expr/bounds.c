@@ -110,14 +110,15 @@ static nl_outcomes test_like(const nl_expr *node, const nl_bounds *bounds)
 static nl_outcomes test_leaf(const nl_expr *node, const nl_evidence *evidence)
 {
     nl_bounds bounds = bounds_of(&node->column, evidence);
-    if (node->op == NL_OP_IS_NULL) return outcomes_of(!bounds.no_nulls, !bounds.no_values || !bounds.no_nans);
+    if (node->op == NL_NODE_IS_NULL)
+        return outcomes_of(!bounds.no_nulls, !bounds.no_values || !bounds.no_nans);
     nl_outcomes outcomes = bounds.no_nulls ? 0 : NL_MAY_NULL;
     if (!bounds.no_nans)
         outcomes |=
             nl_node_holds(node, &(nl_value){.kind = NL_DOUBLE, .real = NAN}) ? NL_MAY_TRUE : NL_MAY_FALSE;
     if (bounds.no_values) return outcomes;
-    if (node->op == NL_OP_LESS) return outcomes | test_less(node, &bounds);
-    return outcomes | (node->op == NL_OP_IN ? test_in(node, &bounds, evidence) : test_like(node, &bounds));
+    if (node->op == NL_NODE_LESS) return outcomes | test_less(node, &bounds);
+    return outcomes | (node->op == NL_NODE_IN ? test_in(node, &bounds, evidence) : test_like(node, &bounds));
 }
 
 /* Whether every value of the first column is below every value of the second. */
@@ -153,7 +154,7 @@ static nl_outcomes conjoin(nl_outcomes a, nl_outcomes b)
 /* OR is AND with its operands and its result negated. */
 static nl_outcomes test_chain(const nl_expr *node, const nl_evidence *evidence)
 {
-    bool is_or = node->op == NL_OP_OR;
+    bool is_or = node->op == NL_NODE_OR;
     nl_outcomes all = NL_MAY_TRUE;
     for (size_t i = 0; i < node->children.len && all != NL_MAY_FALSE; i++) {
         nl_outcomes one = nl_expr_test(node->children.items[i], evidence);
@@ -167,11 +168,11 @@ nl_outcomes nl_expr_test(const nl_expr *expr, const nl_evidence *evidence)
     if (!expr) return NL_MAY_TRUE;
     nl_outcomes outcomes;
     switch (expr->op) {
-    case NL_OP_CONSTANT: return 1U << expr->truth;
-    case NL_OP_AND:
-    case NL_OP_OR: return test_chain(expr, evidence);
-    case NL_OP_NOT: return negate(nl_expr_test(expr->children.items[0], evidence));
-    case NL_OP_COLUMNS: outcomes = test_columns(expr, evidence); break;
+    case NL_NODE_CONSTANT: return 1U << expr->truth;
+    case NL_NODE_AND:
+    case NL_NODE_OR: return test_chain(expr, evidence);
+    case NL_NODE_NOT: return negate(nl_expr_test(expr->children.items[0], evidence));
+    case NL_NODE_COLUMNS: outcomes = test_columns(expr, evidence); break;
     default: outcomes = test_leaf(expr, evidence); break;
     }
     /* Bounds that allow no row at all contradict themselves, and prove nothing. */

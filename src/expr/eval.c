@@ -106,8 +106,8 @@ static bool like(const uint16_t *pattern, size_t len, nl_view text)
 
 bool nl_node_holds(const nl_expr *node, const nl_value *value)
 {
-    if (node->op == NL_OP_IN) return nl_set_has(&node->set, value);
-    if (node->op == NL_OP_LIKE) return like(node->pattern.items, node->pattern.len, value->bytes);
+    if (node->op == NL_NODE_IN) return nl_set_has(&node->set, value);
+    if (node->op == NL_NODE_LIKE) return like(node->pattern.items, node->pattern.len, value->bytes);
     return node->orders & nl_order_of(nl_sql_compare(value, &node->value));
 }
 
@@ -155,11 +155,11 @@ static void mark_nulls(const operand *in, uint8_t value, uint8_t *truth)
 /* The range of values for which a node is true, where it is one. */
 static bool integer_range(const nl_expr *node, int64_t *low, int64_t *high)
 {
-    if (node->op == NL_OP_IN && node->set.values.len == 1) {
+    if (node->op == NL_NODE_IN && node->set.values.len == 1) {
         *low = *high = node->set.values.items[0].integer;
         return true;
     }
-    if (node->op != NL_OP_LESS || node->value.integer == INT64_MIN) return false;
+    if (node->op != NL_NODE_LESS || node->value.integer == INT64_MIN) return false;
     *low = INT64_MIN;
     *high = node->value.integer - !(node->orders & NL_SAME);
     return true;
@@ -178,7 +178,7 @@ static bool eval_fast(const nl_expr *node, const nl_column *column, uint8_t *res
     size_t count = column->length;
     int64_t low, high;
     if (nl_kind_is_real(column->kind)) {
-        if (node->op != NL_OP_LESS || !isfinite(node->value.real)) return false;
+        if (node->op != NL_NODE_LESS || !isfinite(node->value.real)) return false;
         double limit = node->value.real;
         bool inclusive = node->orders & NL_SAME;
         if (column->kind == NL_FLOAT) {
@@ -202,7 +202,7 @@ static bool eval_fast(const nl_expr *node, const nl_column *column, uint8_t *res
 static void eval_values(const nl_expr *node, const nl_column *column, uint8_t *truth)
 {
     if (eval_fast(node, column, truth)) return;
-    if (node->op == NL_OP_IN && node->set.values.len == 1 && nl_kind_is_bytes(column->kind)) {
+    if (node->op == NL_NODE_IN && node->set.values.len == 1 && nl_kind_is_bytes(column->kind)) {
         nl_view wanted = node->set.values.items[0].bytes;
         for (size_t row = 0; row < column->length; row++)
             truth[row] = nl_view_equal(nl_column_bytes(column, row), wanted) ? NL_TRUE : NL_FALSE;
@@ -229,9 +229,9 @@ static nilas_status eval_leaf(const nl_expr *node, const rows *in, uint8_t *trut
     nilas_status status;
     operand left = {0}, right = {0};
     NL_CHECK(operand_open(in, &node->column, &left, err));
-    if (node->op == NL_OP_IS_NULL) {
+    if (node->op == NL_NODE_IS_NULL) {
         memset(truth, NL_FALSE, in->batch->length);
-    } else if (node->op == NL_OP_COLUMNS) {
+    } else if (node->op == NL_NODE_COLUMNS) {
         NL_CHECK(operand_open(in, &node->other, &right, err));
         memset(truth, NL_NULL, in->batch->length);
         eval_columns(node, left.column, right.column, truth);
@@ -239,7 +239,7 @@ static nilas_status eval_leaf(const nl_expr *node, const rows *in, uint8_t *trut
     } else {
         eval_values(node, left.column, truth);
     }
-    mark_nulls(&left, node->op == NL_OP_IS_NULL ? NL_TRUE : NL_NULL, truth);
+    mark_nulls(&left, node->op == NL_NODE_IS_NULL ? NL_TRUE : NL_NULL, truth);
 cleanup:
     nl_column_release(left.column);
     nl_column_release(right.column);
@@ -249,13 +249,13 @@ cleanup:
 static nilas_status eval(const nl_expr *node, const rows *in, uint8_t *truth, nilas_error *err)
 {
     size_t count = in->batch->length;
-    if (node->op == NL_OP_CONSTANT) {
+    if (node->op == NL_NODE_CONSTANT) {
         memset(truth, node->truth, count);
         return NILAS_OK;
     }
     if (node->children.len == 0) return eval_leaf(node, in, truth, err);
     NL_TRY(eval(node->children.items[0], in, truth, err));
-    if (node->op == NL_OP_NOT) {
+    if (node->op == NL_NODE_NOT) {
         for (size_t row = 0; row < count; row++) truth[row] = NL_TRUE - truth[row];
         return NILAS_OK;
     }
@@ -264,7 +264,7 @@ static nilas_status eval(const nl_expr *node, const rows *in, uint8_t *truth, ni
     NL_CHECK_ALLOC(more);
     for (size_t i = 1; i < node->children.len; i++) {
         NL_CHECK(eval(node->children.items[i], in, more, err));
-        if (node->op == NL_OP_AND)
+        if (node->op == NL_NODE_AND)
             for (size_t row = 0; row < count; row++) truth[row] = NL_MIN(truth[row], more[row]);
         else
             for (size_t row = 0; row < count; row++) truth[row] = NL_MAX(truth[row], more[row]);

@@ -162,7 +162,7 @@ nilas_status nl_literal_in(const nl_path *column, const nl_literal *literals, si
 {
     nilas_status status = NILAS_OK;
     bool has_null = false;
-    nl_expr *node = nl_node_on(NL_OP_IN, column);
+    nl_expr *node = nl_node_on(NL_NODE_IN, column);
     NL_CHECK_ALLOC(node);
     for (size_t i = 0; i < count; i++) {
         if (literals[i].kind == NL_LITERAL_NULL || leaf_of(column)->kind == NL_UNKNOWN) {
@@ -178,7 +178,7 @@ nilas_status nl_literal_in(const nl_path *column, const nl_literal *literals, si
         NL_CHECK_ALLOC(*out = nl_node_constant(NL_NULL));
         goto cleanup;
     }
-    *out = has_null ? nl_node_join_take(NL_OP_OR, node, nl_node_constant(NL_NULL)) : node;
+    *out = has_null ? nl_node_join_take(NL_NODE_OR, node, nl_node_constant(NL_NULL)) : node;
     node = NULL;
     NL_CHECK_ALLOC(*out);
 cleanup:
@@ -189,9 +189,9 @@ cleanup:
 /* An empty IN is false for every value and null for null. */
 static nl_expr *less_than(const nl_path *column, unsigned orders, coerced *limit)
 {
-    if (limit->place == BELOW_ALL) return nl_node_on(NL_OP_IN, column);
-    if (limit->place == ABOVE_ALL) return nl_node_not_take(nl_node_on(NL_OP_IN, column));
-    nl_expr *node = nl_node_on(NL_OP_LESS, column);
+    if (limit->place == BELOW_ALL) return nl_node_on(NL_NODE_IN, column);
+    if (limit->place == ABOVE_ALL) return nl_node_not_take(nl_node_on(NL_NODE_IN, column));
+    nl_expr *node = nl_node_on(NL_NODE_LESS, column);
     if (!node) return NULL;
     node->orders = limit->place == JUST_ABOVE ? NL_BELOW | NL_SAME : orders;
     node->value = limit->value;
@@ -228,7 +228,7 @@ nilas_status nl_literal_like(const nl_path *column, nl_view pattern, int escape,
         return nl_fail(err, NILAS_INVALID, "LIKE needs text, and column '%s' is of type %s", field->name,
                        nl_kind_name(field->kind));
     nilas_status status = NILAS_OK;
-    nl_expr *node = nl_node_on(NL_OP_LIKE, column);
+    nl_expr *node = nl_node_on(NL_NODE_LIKE, column);
     uint8_t *prefix = node ? nl_arena_alloc(&node->arena, pattern.len, 1) : NULL;
     size_t prefix_len = 0;
     NL_CHECK_ALLOC(prefix);

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 
-static nl_expr *node_new(nl_op op)
+static nl_expr *node_new(nl_node_op op)
 {
     nl_expr *node = calloc(1, sizeof *node);
     if (!node) return NULL;
@@ -58,12 +58,12 @@ int nl_ref_step(const nl_field *parent, const nl_field *field)
 
 nl_expr *nl_node_constant(uint8_t truth)
 {
-    nl_expr *node = node_new(NL_OP_CONSTANT);
+    nl_expr *node = node_new(NL_NODE_CONSTANT);
     if (node) node->truth = truth;
     return node;
 }
 
-nl_expr *nl_node_on(nl_op op, const nl_path *path)
+nl_expr *nl_node_on(nl_node_op op, const nl_path *path)
 {
     nl_expr *node = node_new(op);
     if (node && nl_ref_init(&node->column, path)) return node;
@@ -81,10 +81,10 @@ static nl_expr *adopt(nl_expr *parent, nl_expr *child)
 
 nl_expr *nl_node_not_take(nl_expr *operand)
 {
-    return adopt(node_new(NL_OP_NOT), operand);
+    return adopt(node_new(NL_NODE_NOT), operand);
 }
 
-nl_expr *nl_node_join_take(nl_op op, nl_expr *a, nl_expr *b)
+nl_expr *nl_node_join_take(nl_node_op op, nl_expr *a, nl_expr *b)
 {
     if (!a || a->op != op) return adopt(adopt(node_new(op), a), b);
     if (atomic_load(&a->holders) == 1) return adopt(a, b);
@@ -97,7 +97,7 @@ nl_expr *nl_node_join_take(nl_op op, nl_expr *a, nl_expr *b)
 nilas_status nl_expr_and(const nl_expr *a, const nl_expr *b, nl_expr **out, nilas_error *err)
 {
     if (a && b)
-        NL_TRY_ALLOC(*out = nl_node_join_take(NL_OP_AND, nl_expr_retain(a), nl_expr_retain(b)));
+        NL_TRY_ALLOC(*out = nl_node_join_take(NL_NODE_AND, nl_expr_retain(a), nl_expr_retain(b)));
     else
         *out = nl_expr_retain(a ? a : b);
     return NILAS_OK;
@@ -106,7 +106,7 @@ nilas_status nl_expr_and(const nl_expr *a, const nl_expr *b, nl_expr **out, nila
 nilas_status nl_expr_or(const nl_expr *a, const nl_expr *b, nl_expr **out, nilas_error *err)
 {
     *out = NULL;
-    if (a && b) NL_TRY_ALLOC(*out = nl_node_join_take(NL_OP_OR, nl_expr_retain(a), nl_expr_retain(b)));
+    if (a && b) NL_TRY_ALLOC(*out = nl_node_join_take(NL_NODE_OR, nl_expr_retain(a), nl_expr_retain(b)));
     return NILAS_OK;
 }
 
@@ -213,7 +213,7 @@ nilas_status nl_expr_in(const nl_field *schema, const nl_field *field, const nl_
     if (nl_kind_is_nested(field->kind) || !find_path(schema, field, &path))
         return nl_fail(err, NILAS_INVALID, "column '%s' is nested, so rows cannot be matched by it",
                        field->name);
-    nl_expr *node = nl_node_on(NL_OP_IN, &path);
+    nl_expr *node = nl_node_on(NL_NODE_IN, &path);
     bool ok = node != NULL;
     for (size_t row = 0; ok && row < values->length; row++) {
         if (nl_column_is_null(values, row)) continue;
@@ -229,7 +229,7 @@ nilas_status nl_expr_in(const nl_field *schema, const nl_field *field, const nl_
         nl_expr_release(node);
         return nl_no_memory(err);
     }
-    if (values->null_count) node = nl_node_join_take(NL_OP_OR, node, nl_node_on(NL_OP_IS_NULL, &path));
+    if (values->null_count) node = nl_node_join_take(NL_NODE_OR, node, nl_node_on(NL_NODE_IS_NULL, &path));
     NL_TRY_ALLOC(*out = node);
     return NILAS_OK;
 }

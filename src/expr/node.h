@@ -7,17 +7,17 @@
 
 #include "expr/expr.h"
 
-typedef enum nl_op {
-    NL_OP_CONSTANT,
-    NL_OP_AND,
-    NL_OP_OR,
-    NL_OP_NOT,
-    NL_OP_IS_NULL,
-    NL_OP_LESS,
-    NL_OP_IN,
-    NL_OP_LIKE,
-    NL_OP_COLUMNS /* Compares two columns. */
-} nl_op;
+typedef enum nl_node_op {
+    NL_NODE_CONSTANT,
+    NL_NODE_AND,
+    NL_NODE_OR,
+    NL_NODE_NOT,
+    NL_NODE_IS_NULL,
+    NL_NODE_LESS,
+    NL_NODE_IN,
+    NL_NODE_LIKE,
+    NL_NODE_COLUMNS /* Compares two columns. */
+} nl_node_op;
 
 /* A comparison, as the set of orders for which it is true. */
 enum { NL_BELOW = 1, NL_SAME = 2, NL_ABOVE = 4 };
@@ -46,7 +46,7 @@ typedef struct nl_set {
 
 struct nl_expr {
     atomic_int holders;
-    nl_op op;
+    nl_node_op op;
     uint8_t truth; /* CONSTANT */
     NL_VEC(nl_expr *) children;
     nl_ref column;
@@ -60,10 +60,10 @@ struct nl_expr {
 
 /* The constructors return NULL when memory ran out; those that take operands accept such a NULL. */
 nl_expr *nl_node_constant(uint8_t truth);
-nl_expr *nl_node_on(nl_op op, const nl_path *path);
+nl_expr *nl_node_on(nl_node_op op, const nl_path *path);
 nl_expr *nl_node_not_take(nl_expr *operand);
 /* AND or OR. Extends `a` in place where it can, so that a long chain stays flat. */
-nl_expr *nl_node_join_take(nl_op op, nl_expr *a, nl_expr *b);
+nl_expr *nl_node_join_take(nl_node_op op, nl_expr *a, nl_expr *b);
 bool nl_ref_init(nl_ref *ref, const nl_path *path);
 /* The child of `parent` that stands for `field`, or -1. */
 int nl_ref_step(const nl_field *parent, const nl_field *field);

@@ -185,7 +185,7 @@ static nilas_status compare_columns(const nl_path *a, unsigned orders, const nl_
         NL_TRY_ALLOC(*out = nl_node_constant(NL_NULL));
         return NILAS_OK;
     }
-    nl_expr *node = nl_node_on(NL_OP_COLUMNS, a);
+    nl_expr *node = nl_node_on(NL_NODE_COLUMNS, a);
     if (!node || !nl_ref_init(&node->other, b)) {
         nl_expr_release(node);
         return nl_no_memory(err);
@@ -264,7 +264,7 @@ static nilas_status parse_is(parser *p, const nl_path *column, nl_expr **out, ni
     nl_literal wanted = {.kind = NL_LITERAL_BOOL, .text = peek_word(p)};
     nl_expr *node = NULL;
     if (accept(p, "NULL")) {
-        NL_TRY_ALLOC(*out = nl_node_on(NL_OP_IS_NULL, column));
+        NL_TRY_ALLOC(*out = nl_node_on(NL_NODE_IS_NULL, column));
         return NILAS_OK;
     }
     if (accept(p, "NAN"))
@@ -272,8 +272,8 @@ static nilas_status parse_is(parser *p, const nl_path *column, nl_expr **out, ni
     else if (!accept(p, "TRUE") && !accept(p, "FALSE"))
         return expected(p, "NULL, NAN, TRUE or FALSE", err);
     NL_TRY(nl_literal_compare(column, NL_SAME, &wanted, &node, err));
-    NL_TRY_ALLOC(*out =
-                     nl_node_join_take(NL_OP_AND, node, nl_node_not_take(nl_node_on(NL_OP_IS_NULL, column))));
+    NL_TRY_ALLOC(*out = nl_node_join_take(NL_NODE_AND, node,
+                                          nl_node_not_take(nl_node_on(NL_NODE_IS_NULL, column))));
     return NILAS_OK;
 }
 
@@ -332,7 +332,7 @@ static nilas_status parse_predicate(parser *p, nl_expr **out, nilas_error *err)
     return NILAS_OK;
 }
 
-static nilas_status parse_chain(parser *p, nl_op op, nl_expr **out, nilas_error *err);
+static nilas_status parse_chain(parser *p, nl_node_op op, nl_expr **out, nilas_error *err);
 
 static nilas_status parse_unary(parser *p, nl_expr **out, nilas_error *err)
 {
@@ -342,7 +342,7 @@ static nilas_status parse_unary(parser *p, nl_expr **out, nilas_error *err)
     if (!negated && !accept(p, "(")) return parse_predicate(p, out, err);
     if (++p->depth > NL_EXPR_MAX_DEPTH)
         return nl_fail(err, NILAS_INVALID, "brackets and NOT nest more than %d deep", NL_EXPR_MAX_DEPTH);
-    NL_TRY(negated ? parse_unary(p, &node, err) : parse_chain(p, NL_OP_OR, &node, err));
+    NL_TRY(negated ? parse_unary(p, &node, err) : parse_chain(p, NL_NODE_OR, &node, err));
     p->depth--;
     if (!negated && !accept(p, ")")) {
         nl_expr_release(node);
@@ -352,15 +352,15 @@ static nilas_status parse_unary(parser *p, nl_expr **out, nilas_error *err)
     return NILAS_OK;
 }
 
-static nilas_status parse_chain(parser *p, nl_op op, nl_expr **out, nilas_error *err)
+static nilas_status parse_chain(parser *p, nl_node_op op, nl_expr **out, nilas_error *err)
 {
     nilas_status status;
     nl_expr *chain = NULL;
     do {
         nl_expr *item = NULL;
-        NL_CHECK(op == NL_OP_OR ? parse_chain(p, NL_OP_AND, &item, err) : parse_unary(p, &item, err));
+        NL_CHECK(op == NL_NODE_OR ? parse_chain(p, NL_NODE_AND, &item, err) : parse_unary(p, &item, err));
         NL_CHECK_ALLOC(chain = chain ? nl_node_join_take(op, chain, item) : item);
-    } while (accept(p, op == NL_OP_OR ? "OR" : "AND"));
+    } while (accept(p, op == NL_NODE_OR ? "OR" : "AND"));
     *out = nl_expr_retain(chain);
 cleanup:
     nl_expr_release(chain);
@@ -372,7 +372,7 @@ nilas_status nl_expr_parse(const char *text, const nl_field *schema, nl_expr **o
     parser p = {.at = text, .mark = text, .schema = schema};
     nl_expr *expr = NULL;
     advance(&p, 0);
-    nilas_status status = parse_chain(&p, NL_OP_OR, &expr, err);
+    nilas_status status = parse_chain(&p, NL_NODE_OR, &expr, err);
     if (status == NILAS_OK && *p.at) status = expected(&p, "AND, OR or the end", err);
     if (status == NILAS_OK) {
         *out = nl_expr_retain(expr);
