@@ -77,8 +77,7 @@ static inline bool nl_outcomes_all(nl_outcomes outcomes)
 typedef struct nl_evidence {
     /* Fills *out, which starts as {0}, with values of the type that `field` has. */
     void (*bounds)(void *arg, const nl_field *field, nl_bounds *out);
-    /* Optional: false when no row can hold any of `values`, which are sorted and live as long as the
-     * expression, so that their address may key a cache. */
+    /* Optional: false when no row can hold any of `values`. */
     bool (*may_hold)(void *arg, const nl_field *field, const nl_value *values, size_t count);
     void *arg;
 } nl_evidence;

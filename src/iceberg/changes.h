@@ -9,12 +9,19 @@
 
 #include "iceberg/scan.h"
 
-/* A snapshot with the metadata that lists it. The two ends may come from different metadata of one table,
- * as after a catalog reset. A NULL snapshot is the empty table. */
-typedef struct nl_version {
-    const nl_metadata *metadata;
-    const nl_snapshot *snapshot;
-} nl_version;
+/* Which `replace` snapshots to step over. */
+typedef enum nl_step {
+    NL_STEP_ALL,
+    NL_STEP_ORDERED, /* Only those marked `nilas.order-kept`. */
+    NL_STEP_NONE     /* So tasks name only files that are live at one of the two ends. */
+} nl_step;
+
+static inline bool nl_step_allows(nl_step step, const nl_snapshot *snapshot)
+{
+    return snapshot->operation == NL_OP_REPLACE &&
+           (step == NL_STEP_ALL ||
+            (step == NL_STEP_ORDERED && nl_snapshot_says(snapshot, "nilas.order-kept", "true")));
+}
 
 typedef struct nl_changes_options {
     /* The columns in which rows are compared, with no metadata columns; NULL is nl_changes_schema(). */
@@ -22,21 +29,23 @@ typedef struct nl_changes_options {
     const nl_expr *filter; /* Only rows for which it is true count, on either side. May be NULL. */
     /* Rows that are equal in `schema` on both sides, such as those that a copy-on-write rewrite carried
      * over, cancel out, at the cost of reading both sides once more. This keeps them instead: their place
-     * in table order may have changed. */
+     * in table order may have changed. So it does the rows of a file whose sequence number changed. */
     bool keep_carried;
+    nl_step step;
     nl_scan_stats *stats; /* What planning itself reads is added. May be NULL. */
 } nl_changes_options;
 
-/* Scan each plan with nl_scan_open(), with any columns. Tasks may name files that were live only between the
- * two snapshots, so their place in table order says nothing about the second snapshot if `rewrites` > 0. */
+/* Scan each plan with nl_scan_open(), with any columns. With `keep_carried`, a task with no `rows` is a whole
+ * file that the other side lacks. If `rewrites` > 0, tasks may name files that were live only between the two
+ * snapshots, and a row may be in both plans because it came and went. */
 typedef struct nl_changes {
     nl_plan *deleted;
     nl_plan *inserted;
-    size_t rewrites;  /* How many `replace` snapshots were stepped over. */
-    bool order_moved; /* One of them lacks the mark `nilas.order-kept`. */
+    size_t rewrites; /* How many `replace` snapshots were stepped over. */
 } nl_changes;
 
-/* Needs the manifests of both snapshots, and the data files whose rows changed. */
+/* The two ends may come from different metadata of one table, as after a catalog reset. Needs the manifests
+ * of both snapshots, and the data files whose rows changed. */
 nilas_status nl_changes_plan(nl_ctx *ctx, nl_version from, nl_version to, const nl_changes_options *options,
                              nl_changes *out, nilas_error *err);
 /* Releases the plans and leaves {0}. */

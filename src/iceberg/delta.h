@@ -3,7 +3,7 @@
 #ifndef NL_ICEBERG_DELTA_H
 #define NL_ICEBERG_DELTA_H
 
-#include "iceberg/plan.h"
+#include "iceberg/changes.h"
 
 typedef enum nl_delta_kind {
     NL_DELTA_NONE,    /* No rows were added or removed; the plan is empty. */
@@ -17,10 +17,12 @@ typedef struct nl_delta {
     nl_plan *plan;      /* The caller releases it. */
 } nl_delta;
 
-/* Walks the parents of `to` back to the snapshot with the id `*cursor`. Appends add their files and `replace`
- * snapshots add none. The delta is full when `cursor` is NULL or no ancestor of `to`, or when another
- * operation lies between. `to` is NULL for a table with no rows; `filter` may be NULL. */
-nilas_status nl_delta_plan(nl_ctx *ctx, const nl_metadata *metadata, const int64_t *cursor,
-                           const nl_snapshot *to, const nl_expr *filter, nl_delta *out, nilas_error *err);
+/* Walks the parents of `to` back to the snapshot with the id `cursor`. Appends add their files, and the
+ * `replace` snapshots that `step` allows add none. The delta is full when `cursor` is NL_NO_SNAPSHOT or no
+ * ancestor of `to`, or when anything else lies between. `filter` may be NULL. */
+nilas_status nl_delta_plan(nl_ctx *ctx, nl_version to, int64_t cursor, nl_step step, const nl_expr *filter,
+                           nl_delta *out, nilas_error *err);
+/* What nl_delta_plan() would find, from the metadata alone. `out_reason` may be NULL. */
+nl_delta_kind nl_delta_classify(nl_version to, int64_t cursor, nl_step step, const char **out_reason);
 
 #endif

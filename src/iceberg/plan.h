@@ -9,9 +9,11 @@
 
 /* A live data or delete file. */
 typedef struct nl_plan_file {
-    nl_entry entry;       /* With snapshot id, sequence numbers and first row id inherited. */
-    const char *location; /* Where it lies now. */
-    const char *identity; /* The same for every spelling of its path, wherever the table lies. */
+    nl_data_file entry;          /* A data file's has no metrics. */
+    const char *location;        /* Where it lies now. */
+    nl_view identity;            /* nl_metadata_identity() of its path. */
+    const nl_metadata *metadata; /* That listed it. */
+    const void *group; /* Shared by the equality delete files of one version, partition and set of columns. */
 } nl_plan_file;
 
 typedef struct nl_task {
