@@ -1,0 +1,55 @@
+/* Rows into a table, inside a transaction: append, overwrite, or upsert of a change feed.
+ * A table that does not exist is created from the rows' columns, with the namespaces around it. */
+#ifndef NL_OPS_LOAD_H
+#define NL_OPS_LOAD_H
+
+#include "catalog/txn.h"
+#include "formats/input.h"
+
+typedef enum nl_load_mode { NL_LOAD_APPEND, NL_LOAD_OVERWRITE, NL_LOAD_UPSERT } nl_load_mode;
+
+/* "append" and so on. */
+const char *nl_load_mode_name(nl_load_mode mode);
+nilas_status nl_load_mode_parse(const char *name, nl_load_mode *out, nilas_error *err);
+
+/* {0} appends. Texts are as the flags of `nilas load` take them, and are borrowed for the call. */
+typedef struct nl_load_options {
+    nl_load_mode mode;
+    const char *key;         /* NULL: the key that the table remembers. */
+    const char *order_by;    /* Upsert: of the rows of one key, the highest wins; else the last. */
+    const char *delete_when; /* Upsert: a winning row for which this is true deletes its key. */
+    const char *exclude;     /* Columns not to store. The two above may still read them. */
+    const char *partition_by;
+    int format_version; /* 0: the table's; 2 for a new one. */
+    bool evolve;        /* The table may gain columns, wider types, another spec or a later version. */
+    const char *table_branch;
+    const char *wap_id;
+    const json_t *properties; /* Strings to set on the table, or NULL. */
+    const json_t *summary;    /* More strings for the snapshot's summary, or NULL. */
+    /* Works out the schema and counts the rows, and changes nothing. */
+    bool dry_run;
+} nl_load_options;
+
+/* What a change to a table did. The commit may work the change out again, which updates this; so it must
+ * outlive the transaction, and is final only after the commit. It starts as {0}. */
+typedef struct nl_change_result {
+    int64_t rows;         /* Written. */
+    int64_t deleted_rows; /* Taken out by key or by filter; those that an upsert replaced too. */
+    int64_t added_files;
+    int64_t removed_files;
+    int64_t snapshot_id; /* The new one; else the head, or NL_NO_SNAPSHOT, when nothing changed. */
+    nl_field *schema;    /* Only from a dry run: the table's as it would be. The caller frees it. */
+} nl_change_result;
+
+/* NILAS_INVALID when the options contradict each other. The loads check this too. */
+nilas_status nl_load_options_check(const nl_load_options *options, nilas_error *err);
+
+/* Drains `rows`, and does not close it. `options` and `result` may be NULL. */
+nilas_status nl_load_stream(nl_txn *txn, const char *table, nl_stream *rows, const nl_load_options *options,
+                            nl_change_result *result, nilas_error *err);
+/* `text` may be NULL; its `table`, `evolve` and `exclude` are set here. */
+nilas_status nl_load_files(nl_txn *txn, const char *table, const char *const *files, size_t file_count,
+                           const nl_input_options *text, const nl_load_options *options,
+                           nl_change_result *result, nilas_error *err);
+
+#endif
