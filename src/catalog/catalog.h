@@ -39,7 +39,8 @@ const char *nl_id_text(const nl_id *id, char out[NL_ID_TEXT_SIZE]);
 /* Makes a warehouse in `folder`, which is created if missing, with one empty commit on main. Tables go under
  * `storage` (s3://BUCKET/PREFIX), or under `folder` when that is NULL. NILAS_EXISTS: it is one already. */
 nilas_status nl_catalog_init(nl_ctx *ctx, const char *folder, const char *storage, nilas_error *err);
-/* NILAS_NOT_FOUND: `folder` is no warehouse. NILAS_UNSUPPORTED: its format is newer than this nilas. */
+/* A NULL `folder` is NILAS_WAREHOUSE, else the nearest warehouse at or above the current folder.
+ * NILAS_NOT_FOUND: `folder` is no warehouse. NILAS_UNSUPPORTED: its format is newer than this nilas. */
 nilas_status nl_catalog_open(const char *folder, nl_catalog **out, nilas_error *err);
 /* The nearest warehouse at or above `start`, as a string for free(); else NILAS_NOT_FOUND. */
 nilas_status nl_catalog_find(const char *start, char **out_folder, nilas_error *err);
@@ -51,8 +52,8 @@ const char *nl_catalog_folder(const nl_catalog *catalog);
 const char *nl_catalog_storage(const nl_catalog *catalog);
 /* Drawn at init; a moved, copied or restored warehouse keeps it. */
 const char *nl_catalog_uuid(const nl_catalog *catalog);
-/* Whether `location` lies where tables may: under the storage, by a plain path, and not in the catalog's
- * own files. A server must ask this of every location that a client supplies. */
+/* Whether `location` lies where tables may: below the storage's `tables` folder, by a plain path.
+ * A server must ask this of every location that a client supplies. */
 bool nl_catalog_owns(const nl_catalog *catalog, const char *location);
 
 typedef enum nl_ref_kind { NL_REF_NONE, NL_REF_BRANCH, NL_REF_TAG } nl_ref_kind;
@@ -86,6 +87,7 @@ typedef struct nl_entry {
     const char *leaf;              /* Its last part, without quotes. */
     const char *uuid;              /* Of a table or view, else "". */
     const char *metadata_location; /* Of a table or view, where it now lies; else "". */
+    const char *folder;            /* Of a table or view, where its new files go; else "". */
     const char *properties;        /* Of a namespace: a JSON object of strings, as text. Else "{}". */
 } nl_entry;
 

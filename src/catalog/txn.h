@@ -53,8 +53,8 @@ typedef nilas_status (*nl_plan_fn)(void *arg, struct nl_metadata *base, nl_write
 nilas_status nl_txn_change_table(nl_txn *txn, const char *name, nl_plan_fn plan, void *arg,
                                  void (*free_arg)(void *arg), nilas_error *err);
 
-/* The same for a view, whose metadata is JSON. */
-typedef nilas_status (*nl_view_plan_fn)(void *arg, const json_t *base, json_t *updates, nilas_error *err);
+/* The same for a view: the plan sets *out to its new metadata (see iceberg/view.h). */
+typedef nilas_status (*nl_view_plan_fn)(void *arg, const json_t *base, json_t **out, nilas_error *err);
 nilas_status nl_txn_change_view(nl_txn *txn, const char *name, nl_view_plan_fn plan, void *arg,
                                 void (*free_arg)(void *arg), nilas_error *err);
 

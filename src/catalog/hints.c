@@ -1,0 +1,82 @@
+#include "catalog/hints.h"
+
+#include "io/path.h"
+
+#define MAX_ROUNDS 100
+
+bool nl_hint_applies(const nl_entry *entry)
+{
+    return entry->kind == NL_ENTRY_TABLE && nl_path_below(entry->folder, entry->metadata_location);
+}
+
+static nilas_status remove_hint(nl_ctx *ctx, const nl_entry *entry, nl_arena *arena, nilas_error *err)
+{
+    const char *file = entry->metadata_location;
+    const char *hint = nl_arena_printf(arena, "%.*s" NL_HINT_FILE, (int)(nl_path_name(file) - file), file);
+    NL_TRY_ALLOC(hint);
+    return nl_file_remove(ctx, hint, err);
+}
+
+/* Removals go first, since a renamed table leaves one name and arrives at another. */
+static nilas_status write_hints(nl_ctx *ctx, nl_catalog *catalog, const nl_changes *changes, nl_arena *arena,
+                                nilas_error *err)
+{
+    nl_entry *after = NL_ARENA_NEW(arena, nl_entry, changes->len);
+    NL_TRY_ALLOC(after);
+    for (size_t i = 0; i < changes->len; i++) {
+        const nl_change *change = &changes->items[i];
+        nl_entry before;
+        NL_TRY(nl_record_decode(catalog, change->key, change->from, arena, &before, err));
+        NL_TRY(nl_record_decode(catalog, change->key, change->to, arena, &after[i], err));
+        if (nl_hint_applies(&before) &&
+            !(nl_hint_applies(&after[i]) && strcmp(before.folder, after[i].folder) == 0))
+            NL_TRY(remove_hint(ctx, &before, arena, err));
+    }
+    for (size_t i = 0; i < changes->len; i++)
+        if (nl_hint_applies(&after[i])) NL_TRY(nl_metadata_write_hint(ctx, after[i].metadata_location, err));
+    return NILAS_OK;
+}
+
+/* Leaves in `changes` those that main has since overtaken, each now leading to what main has. */
+static nilas_status keep_overtaken(nl_db_txn *txn, const nl_id *written, nl_changes *changes, nl_arena *arena,
+                                   nilas_error *err)
+{
+    nl_version main;
+    size_t kept = 0;
+    NL_TRY(nl_resolve_version(txn, NL_MAIN_BRANCH, &main, err));
+    for (size_t i = 0; i < changes->len && !(written && nl_id_equal(written, &main.root)); i++) {
+        nl_change change = changes->items[i];
+        nl_view now;
+        NL_TRY(nl_tree_get(txn, &main.root, change.key, &now, err));
+        if (!nl_view_equal(now, change.to))
+            changes->items[kept++] = (nl_change){change.key, change.to, nl_view_keep(now, arena)};
+    }
+    changes->len = kept;
+    NL_TRY_ALLOC(!arena->failed);
+    return NILAS_OK;
+}
+
+/* Two writers' hints may land out of order, so each looks at main again after writing. */
+void nl_hints_follow(nl_ctx *ctx, nl_catalog *catalog, const nl_id *from, const nl_id *to)
+{
+    nilas_status status = NILAS_OK;
+    nilas_error error;
+    nl_arena arena = {0};
+    nl_changes changes = {0};
+    nl_db_txn txn = {0};
+    NL_CHECK(nl_db_read(catalog->db, &txn, &error));
+    NL_CHECK(nl_changes_between(&txn, from, to, &arena, &changes, &error));
+    for (int round = 0; changes.len && round < MAX_ROUNDS; round++) {
+        nl_db_end(&txn);
+        NL_CHECK(write_hints(ctx, catalog, &changes, &arena, &error));
+        NL_CHECK(nl_db_read(catalog->db, &txn, &error));
+        NL_CHECK(keep_overtaken(&txn, round ? NULL : to, &changes, &arena, &error));
+    }
+cleanup:
+    nl_db_end(&txn);
+    if (status != NILAS_OK)
+        nl_ctx_message(ctx, "committed, but a version hint is out of date until the next `nilas gc`: %s",
+                       error.message);
+    free(changes.items);
+    nl_arena_free(&arena);
+}

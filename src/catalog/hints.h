@@ -1,0 +1,16 @@
+/* version-hint.text in a table's folder follows main, so that other engines can read the folder as a table.
+ * It is written after the commit and not synced: a crash can leave it behind, until the table's next commit
+ * or the next gc. The catalog itself never reads it. */
+#ifndef NL_CATALOG_HINTS_H
+#define NL_CATALOG_HINTS_H
+
+#include "catalog/record.h"
+
+#define NL_HINT_FILE "version-hint.text"
+
+/* Whether the entry's folder should have a hint that names its metadata file. */
+bool nl_hint_applies(const nl_entry *entry);
+/* After main went from tree `from` to tree `to`. Failures are only reported, since the commit stands. */
+void nl_hints_follow(nl_ctx *ctx, nl_catalog *catalog, const nl_id *from, const nl_id *to);
+
+#endif

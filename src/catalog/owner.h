@@ -1,0 +1,18 @@
+/* Storage apart from the warehouse's folder does not travel with a copy of that folder. Two catalogs over one
+ * storage would each collect the other's files, so the storage records the one that may write to it. */
+#ifndef NL_CATALOG_OWNER_H
+#define NL_CATALOG_OWNER_H
+
+#include "catalog/handle.h"
+
+/* Fails unless `storage` holds no tables and has no owner. */
+nilas_status nl_owner_check_free(nl_ctx *ctx, const char *storage, nilas_error *err);
+/* Names as owner the warehouse in `folder`, whose catalog is now in `state_folder`. */
+nilas_status nl_owner_record(nl_ctx *ctx, const char *storage, const char *uuid, const char *folder,
+                             const char *state_folder, nilas_error *err);
+/* NILAS_INVALID unless this catalog may write to its storage. Unless `afresh`, an earlier yes stands. */
+nilas_status nl_owner_check(nl_ctx *ctx, nl_catalog *catalog, bool afresh, nilas_error *err);
+/* Makes the warehouse in `folder` the owner of its storage, in place of the one that it was copied from. */
+nilas_status nl_owner_take_over(nl_ctx *ctx, const char *folder, nilas_error *err);
+
+#endif

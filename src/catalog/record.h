@@ -1,0 +1,45 @@
+/* What a tree stores for one name: its kind, then its UUID, metadata file, folder and properties as text.
+ * A path below the storage is stored relative to it, so that a warehouse can move. */
+#ifndef NL_CATALOG_RECORD_H
+#define NL_CATALOG_RECORD_H
+
+#include "catalog/handle.h"
+#include "catalog/tree.h"
+
+static inline nl_entry_kind nl_record_kind(nl_view record)
+{
+    return record.len ? (nl_entry_kind)record.data[0] : NL_ENTRY_NONE;
+}
+
+/* An absent record gives an entry of kind NL_ENTRY_NONE, with its name. */
+nilas_status nl_record_decode(const nl_catalog *catalog, nl_view key, nl_view record, nl_arena *arena,
+                              nl_entry *out, nilas_error *err);
+/* The entry's name is not part of it, and its strings may be NULL. */
+nilas_status nl_record_encode(const nl_catalog *catalog, const nl_entry *entry, nl_arena *arena, nl_view *out,
+                              nilas_error *err);
+/* A copy in `arena` that stays absent if `bytes` is. Check arena->failed. */
+nl_view nl_view_keep(nl_view bytes, nl_arena *arena);
+/* The error for a name that is not one of `kinds` in `root`, with a suggestion if a close one is. */
+void nl_record_error_absent(nl_catalog *catalog, const nl_id *root, const nl_entry *found, unsigned kinds,
+                            nilas_error *err);
+
+/* A name whose record differs between two trees. */
+typedef struct nl_change {
+    nl_view key;
+    nl_view from;
+    nl_view to;
+} nl_change;
+
+typedef NL_VEC(nl_change) nl_changes;
+
+/* Appends them in the order of keys, with their bytes in `arena`. */
+nilas_status nl_changes_between(nl_db_txn *txn, const nl_id *from, const nl_id *to, nl_arena *arena,
+                                nl_changes *out, nilas_error *err);
+/* The UUID of a table or view, borrowed from its record; else "". */
+const char *nl_record_uuid(nl_view record);
+/* For each change that takes a table or view away from its name, sets out[i] to the index of the change that
+ * gives it another; the rest are SIZE_MAX. */
+nilas_status nl_changes_find_renames(const nl_changes *changes, nl_arena *arena, size_t **out,
+                                     nilas_error *err);
+
+#endif
