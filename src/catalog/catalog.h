@@ -59,15 +59,15 @@ bool nl_catalog_owns(const nl_catalog *catalog, const char *location);
 typedef enum nl_ref_kind { NL_REF_NONE, NL_REF_BRANCH, NL_REF_TAG } nl_ref_kind;
 
 /* One version of the warehouse. It is a value: it holds nothing, and never changes. */
-typedef struct nl_version {
+typedef struct nl_revision {
     nl_id commit;
     nl_id root;
     nl_ref_kind kind; /* NL_REF_NONE unless the REF was just the name of a branch or a tag. */
-} nl_version;
+} nl_revision;
 
 /* `ref` is a branch, a tag, a commit id or its unique prefix, REF~N, BRANCH@TIMESTAMP or meta:KEY=VALUE;
  * NULL is main. NILAS_NOT_FOUND says what is missing. */
-nilas_status nl_catalog_resolve(nl_catalog *catalog, const char *ref, nl_version *out, nilas_error *err);
+nilas_status nl_catalog_resolve(nl_catalog *catalog, const char *ref, nl_revision *out, nilas_error *err);
 
 /* One name has one kind: a table and a namespace cannot share it. The values are stored. */
 typedef enum nl_entry_kind {
@@ -94,7 +94,7 @@ typedef struct nl_entry {
 typedef NL_VEC(nl_entry) nl_entries;
 
 /* `kinds` is a mask of nl_entry_kind. NILAS_NOT_FOUND when `name` is absent or of another kind. */
-nilas_status nl_catalog_lookup(nl_catalog *catalog, const nl_version *at, const char *name, unsigned kinds,
+nilas_status nl_catalog_lookup(nl_catalog *catalog, const nl_revision *at, const char *name, unsigned kinds,
                                nl_arena *arena, nl_entry *out, nilas_error *err);
 /* What `name` is at `ref` now, or NL_ENTRY_NONE. Made to be called millions of times a second. */
 nilas_status nl_catalog_kind(nl_catalog *catalog, const char *ref, const char *name, nl_entry_kind *out,
@@ -109,12 +109,12 @@ typedef struct nl_list_options {
 } nl_list_options;
 
 /* Appends to `out`, in the order of names. */
-nilas_status nl_catalog_list(nl_catalog *catalog, const nl_version *at, const nl_list_options *options,
+nilas_status nl_catalog_list(nl_catalog *catalog, const nl_revision *at, const nl_list_options *options,
                              nl_arena *arena, nl_entries *out, nilas_error *err);
 
 /* The metadata of table `name`, from a cache when it was read before. The caller releases *out.
  * NILAS_NOT_FOUND: no such table. A metadata file that is missing is NILAS_CORRUPT. */
-nilas_status nl_catalog_load_table(nl_ctx *ctx, nl_catalog *catalog, const nl_version *at, const char *name,
+nilas_status nl_catalog_load_table(nl_ctx *ctx, nl_catalog *catalog, const nl_revision *at, const char *name,
                                    struct nl_metadata **out, nilas_error *err);
 /* The same for a metadata file by its location, such as an entry's. */
 nilas_status nl_catalog_load_metadata(nl_ctx *ctx, nl_catalog *catalog, const char *metadata_location,

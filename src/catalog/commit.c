@@ -60,7 +60,7 @@ nilas_status nl_commit_store(nl_db_txn *txn, nl_commit *commit, nilas_error *err
     return status;
 }
 
-nilas_status nl_commit_version(nl_db_txn *txn, const nl_id *id, nl_version *out, nilas_error *err)
+nilas_status nl_commit_version(nl_db_txn *txn, const nl_id *id, nl_revision *out, nilas_error *err)
 {
     char text[NL_ID_TEXT_SIZE];
     nl_commit commit;
@@ -72,7 +72,7 @@ nilas_status nl_commit_version(nl_db_txn *txn, const nl_id *id, nl_version *out,
             err, NILAS_NOT_FOUND,
             "gc has collected the tables of commit %s; a tag or a longer `gc --keep` retains a commit",
             nl_id_short(id, text));
-    *out = (nl_version){.commit = commit.id, .root = commit.root};
+    *out = (nl_revision){.commit = commit.id, .root = commit.root};
     return NILAS_OK;
 }
 

@@ -27,7 +27,7 @@ nilas_status nl_commit_load(nl_db_txn *txn, const nl_id *id, nl_commit *out, nil
 /* Sets its generation and its id. */
 nilas_status nl_commit_store(nl_db_txn *txn, nl_commit *commit, nilas_error *err);
 /* NILAS_NOT_FOUND when gc has collected the commit's tree. */
-nilas_status nl_commit_version(nl_db_txn *txn, const nl_id *id, nl_version *out, nilas_error *err);
+nilas_status nl_commit_version(nl_db_txn *txn, const nl_id *id, nl_revision *out, nilas_error *err);
 
 /* NILAS_AUTHOR, else the user's login name. */
 const char *nl_default_author(void);

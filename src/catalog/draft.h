@@ -19,42 +19,42 @@ typedef struct nl_slot {
     bool contended;        /* To be locked even if it does not change. */
 } nl_slot;
 
-typedef struct nl_step {
+typedef struct nl_txn_step {
     nilas_status (*run)(nl_txn *txn, void *arg, nilas_error *err);
     void *arg;
     void (*free_arg)(void *arg); /* May be NULL. */
-} nl_step;
+} nl_txn_step;
 
 /* What a merge adds to its commit. Steps set it; it is cleared before they run again. */
-typedef struct nl_lineage {
+typedef struct nl_txn_links {
     nl_id merged;
     nl_id squashed;
     nl_id picked;
-    nl_version forward_to;   /* If set, the branch moves there and no commit is made. */
+    nl_revision forward_to;  /* If set, the branch moves there and no commit is made. */
     bool needs_same_history; /* The steps depend on what the base's history holds, not only on its tree. */
-} nl_lineage;
+} nl_txn_links;
 
 struct nl_txn {
     nl_ctx *ctx;
     nl_catalog *catalog;
     nl_arena arena;
     const char *branch;
-    nl_version base;
+    nl_revision base;
     nl_locks locks;
     nl_writes *writes;
     NL_VEC(nl_writes *) step_writes; /* The files of single runs of plans. */
-    NL_VEC(nl_step) steps;
+    NL_VEC(nl_txn_step) steps;
     nl_map slots;       /* By key. */
     nl_map new_folders; /* By key, for tables that do not exist yet. */
-    nl_lineage lineage;
+    nl_txn_links links;
     bool finished;
 };
 
 /* Runs a step, and keeps it if it succeeds. The transaction owns its `arg` either way. A step that fails must
  * have changed no slot. */
-nilas_status nl_txn_add_step(nl_txn *txn, nl_step step, nilas_error *err);
+nilas_status nl_txn_add_step(nl_txn *txn, nl_txn_step step, nilas_error *err);
 /* Runs all steps again on `head`. */
-nilas_status nl_txn_rebase(nl_txn *txn, const nl_version *head, nilas_error *err);
+nilas_status nl_txn_rebase(nl_txn *txn, const nl_revision *head, nilas_error *err);
 /* An empty set of files, which the commit keeps; NULL when memory ran out. */
 nl_writes *nl_txn_new_writes(nl_txn *txn);
 

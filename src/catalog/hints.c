@@ -18,13 +18,13 @@ static nilas_status remove_hint(nl_ctx *ctx, const nl_entry *entry, nl_arena *ar
 }
 
 /* Removals go first, since a renamed table leaves one name and arrives at another. */
-static nilas_status write_hints(nl_ctx *ctx, nl_catalog *catalog, const nl_changes *changes, nl_arena *arena,
-                                nilas_error *err)
+static nilas_status write_hints(nl_ctx *ctx, nl_catalog *catalog, const nl_differences *changes,
+                                nl_arena *arena, nilas_error *err)
 {
     nl_entry *after = NL_ARENA_NEW(arena, nl_entry, changes->len);
     NL_TRY_ALLOC(after);
     for (size_t i = 0; i < changes->len; i++) {
-        const nl_change *change = &changes->items[i];
+        const nl_difference *change = &changes->items[i];
         nl_entry before;
         NL_TRY(nl_record_decode(catalog, change->key, change->from, arena, &before, err));
         NL_TRY(nl_record_decode(catalog, change->key, change->to, arena, &after[i], err));
@@ -38,18 +38,18 @@ static nilas_status write_hints(nl_ctx *ctx, nl_catalog *catalog, const nl_chang
 }
 
 /* Leaves in `changes` those that main has since overtaken, each now leading to what main has. */
-static nilas_status keep_overtaken(nl_db_txn *txn, const nl_id *written, nl_changes *changes, nl_arena *arena,
-                                   nilas_error *err)
+static nilas_status keep_overtaken(nl_db_txn *txn, const nl_id *written, nl_differences *changes,
+                                   nl_arena *arena, nilas_error *err)
 {
-    nl_version main;
+    nl_revision main;
     size_t kept = 0;
     NL_TRY(nl_resolve_version(txn, NL_MAIN_BRANCH, &main, err));
     for (size_t i = 0; i < changes->len && !(written && nl_id_equal(written, &main.root)); i++) {
-        nl_change change = changes->items[i];
+        nl_difference change = changes->items[i];
         nl_view now;
         NL_TRY(nl_tree_get(txn, &main.root, change.key, &now, err));
         if (!nl_view_equal(now, change.to))
-            changes->items[kept++] = (nl_change){change.key, change.to, nl_view_keep(now, arena)};
+            changes->items[kept++] = (nl_difference){change.key, change.to, nl_view_keep(now, arena)};
     }
     changes->len = kept;
     NL_TRY_ALLOC(!arena->failed);
@@ -62,10 +62,10 @@ void nl_hints_follow(nl_ctx *ctx, nl_catalog *catalog, const nl_id *from, const 
     nilas_status status = NILAS_OK;
     nilas_error error;
     nl_arena arena = {0};
-    nl_changes changes = {0};
+    nl_differences changes = {0};
     nl_db_txn txn = {0};
     NL_CHECK(nl_db_read(catalog->db, &txn, &error));
-    NL_CHECK(nl_changes_between(&txn, from, to, &arena, &changes, &error));
+    NL_CHECK(nl_differences_between(&txn, from, to, &arena, &changes, &error));
     for (int round = 0; changes.len && round < MAX_ROUNDS; round++) {
         nl_db_end(&txn);
         NL_CHECK(write_hints(ctx, catalog, &changes, &arena, &error));

@@ -44,7 +44,7 @@ nilas_status nl_diff(nl_ctx *ctx, nl_catalog *catalog, const char *from, const c
 
 /* {"name", "uuid", "location", "metadata_location", "format_version", "current_snapshot_id", "schema",
  * "partition_spec", "properties", "snapshots", "rows", "data_files", "bytes"} */
-nilas_status nl_table_describe(nl_ctx *ctx, nl_catalog *catalog, const nl_version *at, const char *name,
+nilas_status nl_table_describe(nl_ctx *ctx, nl_catalog *catalog, const nl_revision *at, const char *name,
                                json_t **out, nilas_error *err);
 
 #endif

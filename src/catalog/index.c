@@ -61,7 +61,7 @@ static nilas_status kind_from_tree(nl_catalog *catalog, const char *ref, nl_view
 {
     nilas_status status = NILAS_OK;
     nl_db_txn txn = {0};
-    nl_version version;
+    nl_revision version;
     nl_view value;
     NL_CHECK(nl_db_read(catalog->db, &txn, err));
     NL_CHECK(nl_resolve_version(&txn, ref, &version, err));

@@ -51,7 +51,7 @@ static nilas_status slot_holds(nl_db_txn *store, const nl_txn *txn, const nl_slo
 nilas_status nl_publication_judge(nl_db_txn *store, nl_publication *publication, nilas_error *err)
 {
     const nl_txn *txn = publication->txn;
-    const nl_version *head = &publication->head;
+    const nl_revision *head = &publication->head;
     nl_id earlier = {{0}};
     NL_TRY(nl_resolve_branch(store, txn->branch, &publication->head, err));
     publication->result = *head;
@@ -59,14 +59,14 @@ nilas_status nl_publication_judge(nl_db_txn *store, nl_publication *publication,
     if (!nl_id_is_zero(&earlier)) {
         nl_commit commit;
         NL_TRY(nl_commit_load(store, &earlier, &commit, err));
-        publication->result = (nl_version){.commit = earlier, .root = commit.root};
+        publication->result = (nl_revision){.commit = earlier, .root = commit.root};
         publication->standing = NL_STANDING_REPEATED;
         return NILAS_OK;
     }
     bool good = true;
     if (!nl_id_equal(&head->commit, &txn->base.commit)) {
-        good = nl_id_is_zero(&txn->lineage.forward_to.commit);
-        if (good && txn->lineage.needs_same_history)
+        good = nl_id_is_zero(&txn->links.forward_to.commit);
+        if (good && txn->links.needs_same_history)
             NL_TRY(is_plain_growth(store, &txn->base.commit, head->commit, &good, err));
         for (size_t i = 0; good && i < txn->slots.len; i++)
             NL_TRY(slot_holds(store, txn, nl_txn_slot_at(txn, i), &head->root, &good, err));
@@ -94,13 +94,13 @@ static nilas_status store_commit(nl_db_txn *store, nl_publication *publication, 
     }
     NL_CHECK_ALLOC(!tables.failed);
     commit->parent = publication->head.commit;
-    commit->merged = txn->lineage.merged;
-    commit->squashed = txn->lineage.squashed;
-    commit->picked = txn->lineage.picked;
+    commit->merged = txn->links.merged;
+    commit->squashed = txn->links.squashed;
+    commit->picked = txn->links.picked;
     commit->time_ms = nl_now_ms();
     commit->tables = nl_buf_view(&tables);
     NL_CHECK(nl_commit_store(store, commit, err));
-    publication->result = (nl_version){commit->id, commit->root, NL_REF_BRANCH};
+    publication->result = (nl_revision){commit->id, commit->root, NL_REF_BRANCH};
 cleanup:
     free(edits.items);
     nl_buf_free(&tables);
@@ -109,12 +109,12 @@ cleanup:
 
 static nilas_status move_branch(nl_db_txn *store, nl_publication *publication, nilas_error *err)
 {
-    const nl_lineage *lineage = &publication->txn->lineage;
-    const char *action = nl_id_is_zero(&lineage->merged) ? NL_ACTION_COMMIT : NL_ACTION_MERGE;
-    if (nl_id_is_zero(&lineage->forward_to.commit)) {
+    const nl_txn_links *links = &publication->txn->links;
+    const char *action = nl_id_is_zero(&links->merged) ? NL_ACTION_COMMIT : NL_ACTION_MERGE;
+    if (nl_id_is_zero(&links->forward_to.commit)) {
         NL_TRY(store_commit(store, publication, err));
     } else {
-        publication->result = lineage->forward_to;
+        publication->result = links->forward_to;
         action = "fast-forward";
     }
     nl_ref ref = {publication->txn->branch, NL_REF_BRANCH, publication->result.commit};

@@ -17,8 +17,8 @@ typedef struct nl_publication {
     nl_commit commit; /* With its author, message and meta. */
 
     nl_standing standing;
-    nl_version head;   /* As it was found. */
-    nl_version result; /* The new head; or the earlier commit, if repeated. */
+    nl_revision head;   /* As it was found. */
+    nl_revision result; /* The new head; or the earlier commit, if repeated. */
     bool may_have_landed;
 
     /* publish.c's own. */

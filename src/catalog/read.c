@@ -6,7 +6,7 @@
 /* A name that is absent is an ordinary answer for a server, so the search for a close one is short. */
 #define MAX_SUGGESTION_NAMES 200
 
-nilas_status nl_catalog_resolve(nl_catalog *catalog, const char *ref, nl_version *out, nilas_error *err)
+nilas_status nl_catalog_resolve(nl_catalog *catalog, const char *ref, nl_revision *out, nilas_error *err)
 {
     nl_db_txn txn;
     NL_TRY(nl_db_read(catalog->db, &txn, err));
@@ -91,7 +91,7 @@ void nl_record_error_absent(nl_catalog *catalog, const nl_id *root, const nl_ent
     nl_arena_free(&arena);
 }
 
-nilas_status nl_catalog_lookup(nl_catalog *catalog, const nl_version *at, const char *name, unsigned kinds,
+nilas_status nl_catalog_lookup(nl_catalog *catalog, const nl_revision *at, const char *name, unsigned kinds,
                                nl_arena *arena, nl_entry *out, nilas_error *err)
 {
     nl_key key;
@@ -112,7 +112,7 @@ nilas_status nl_catalog_lookup(nl_catalog *catalog, const nl_version *at, const 
     return NILAS_OK;
 }
 
-nilas_status nl_catalog_list(nl_catalog *catalog, const nl_version *at, const nl_list_options *options,
+nilas_status nl_catalog_list(nl_catalog *catalog, const nl_revision *at, const nl_list_options *options,
                              nl_arena *arena, nl_entries *out, nilas_error *err)
 {
     nl_key parent;
@@ -128,7 +128,7 @@ nilas_status nl_catalog_list(nl_catalog *catalog, const nl_version *at, const nl
     return list_below(&list, &at->root, nl_key_view(&parent), err);
 }
 
-nilas_status nl_catalog_load_table(nl_ctx *ctx, nl_catalog *catalog, const nl_version *at, const char *name,
+nilas_status nl_catalog_load_table(nl_ctx *ctx, nl_catalog *catalog, const nl_revision *at, const char *name,
                                    nl_metadata **out, nilas_error *err)
 {
     nl_arena arena = {0};

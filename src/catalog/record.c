@@ -75,26 +75,26 @@ nl_view nl_view_keep(nl_view bytes, nl_arena *arena)
 
 typedef struct change_list {
     nl_arena *arena;
-    nl_changes *changes;
+    nl_differences *changes;
 } change_list;
 
 static nilas_status collect_change(void *arg, nl_view key, nl_view from, nl_view to, nilas_error *err)
 {
     change_list *list = arg;
-    nl_change change = {nl_view_keep(key, list->arena), nl_view_keep(from, list->arena),
-                        nl_view_keep(to, list->arena)};
+    nl_difference change = {nl_view_keep(key, list->arena), nl_view_keep(from, list->arena),
+                            nl_view_keep(to, list->arena)};
     NL_TRY_ALLOC(!list->arena->failed && NL_VEC_PUSH(list->changes, change));
     return NILAS_OK;
 }
 
-nilas_status nl_changes_between(nl_db_txn *txn, const nl_id *from, const nl_id *to, nl_arena *arena,
-                                nl_changes *out, nilas_error *err)
+nilas_status nl_differences_between(nl_db_txn *txn, const nl_id *from, const nl_id *to, nl_arena *arena,
+                                    nl_differences *out, nilas_error *err)
 {
     return nl_tree_diff(txn, from, to, collect_change, &(change_list){arena, out}, err);
 }
 
-nilas_status nl_changes_find_renames(const nl_changes *changes, nl_arena *arena, size_t **out,
-                                     nilas_error *err)
+nilas_status nl_differences_find_renames(const nl_differences *changes, nl_arena *arena, size_t **out,
+                                         nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_map arrivals = {0}; /* By UUID, the index of a change and 1; or 0 once it is claimed. */

@@ -24,22 +24,22 @@ void nl_record_error_absent(nl_catalog *catalog, const nl_id *root, const nl_ent
                             nilas_error *err);
 
 /* A name whose record differs between two trees. */
-typedef struct nl_change {
+typedef struct nl_difference {
     nl_view key;
     nl_view from;
     nl_view to;
-} nl_change;
+} nl_difference;
 
-typedef NL_VEC(nl_change) nl_changes;
+typedef NL_VEC(nl_difference) nl_differences;
 
 /* Appends them in the order of keys, with their bytes in `arena`. */
-nilas_status nl_changes_between(nl_db_txn *txn, const nl_id *from, const nl_id *to, nl_arena *arena,
-                                nl_changes *out, nilas_error *err);
+nilas_status nl_differences_between(nl_db_txn *txn, const nl_id *from, const nl_id *to, nl_arena *arena,
+                                    nl_differences *out, nilas_error *err);
 /* The UUID of a table or view, borrowed from its record; else "". */
 const char *nl_record_uuid(nl_view record);
 /* For each change that takes a table or view away from its name, sets out[i] to the index of the change that
  * gives it another; the rest are SIZE_MAX. */
-nilas_status nl_changes_find_renames(const nl_changes *changes, nl_arena *arena, size_t **out,
-                                     nilas_error *err);
+nilas_status nl_differences_find_renames(const nl_differences *changes, nl_arena *arena, size_t **out,
+                                         nilas_error *err);
 
 #endif

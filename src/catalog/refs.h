@@ -51,8 +51,8 @@ nilas_status nl_once_find(nl_db_txn *txn, const char *once, const nl_id *head, n
 /* As nl_catalog_resolve(), but the commit's tree may have been collected. `out_kind` may be NULL. */
 nilas_status nl_resolve_commit(nl_db_txn *txn, const char *ref, nl_id *out, nl_ref_kind *out_kind,
                                nilas_error *err);
-nilas_status nl_resolve_version(nl_db_txn *txn, const char *ref, nl_version *out, nilas_error *err);
+nilas_status nl_resolve_version(nl_db_txn *txn, const char *ref, nl_revision *out, nilas_error *err);
 /* NILAS_INVALID when `branch` names something else. */
-nilas_status nl_resolve_branch(nl_db_txn *txn, const char *branch, nl_version *out, nilas_error *err);
+nilas_status nl_resolve_branch(nl_db_txn *txn, const char *branch, nl_revision *out, nilas_error *err);
 
 #endif

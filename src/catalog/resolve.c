@@ -195,7 +195,7 @@ nilas_status nl_resolve_commit(nl_db_txn *txn, const char *ref, nl_id *out, nl_r
     return NILAS_OK;
 }
 
-nilas_status nl_resolve_version(nl_db_txn *txn, const char *ref, nl_version *out, nilas_error *err)
+nilas_status nl_resolve_version(nl_db_txn *txn, const char *ref, nl_revision *out, nilas_error *err)
 {
     nl_id id;
     nl_ref_kind kind = NL_REF_NONE;
@@ -205,7 +205,7 @@ nilas_status nl_resolve_version(nl_db_txn *txn, const char *ref, nl_version *out
     return NILAS_OK;
 }
 
-nilas_status nl_resolve_branch(nl_db_txn *txn, const char *branch, nl_version *out, nilas_error *err)
+nilas_status nl_resolve_branch(nl_db_txn *txn, const char *branch, nl_revision *out, nilas_error *err)
 {
     NL_TRY(nl_resolve_version(txn, branch, out, err));
     if (out->kind == NL_REF_BRANCH) return NILAS_OK;

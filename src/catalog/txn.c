@@ -74,7 +74,7 @@ const char *nl_txn_branch(const nl_txn *txn)
     return txn->branch;
 }
 
-const nl_version *nl_txn_base(const nl_txn *txn)
+const nl_revision *nl_txn_base(const nl_txn *txn)
 {
     return &txn->base;
 }
@@ -92,7 +92,7 @@ nl_writes *nl_txn_new_writes(nl_txn *txn)
     return NULL;
 }
 
-nilas_status nl_txn_add_step(nl_txn *txn, nl_step step, nilas_error *err)
+nilas_status nl_txn_add_step(nl_txn *txn, nl_txn_step step, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     if (txn->finished) NL_CHECK(nl_fail(err, NILAS_INVALID, "the transaction has ended; begin another"));
@@ -106,11 +106,11 @@ cleanup:
     return status;
 }
 
-nilas_status nl_txn_rebase(nl_txn *txn, const nl_version *head, nilas_error *err)
+nilas_status nl_txn_rebase(nl_txn *txn, const nl_revision *head, nilas_error *err)
 {
     drop_slots(txn);
     txn->base = *head;
-    txn->lineage = (nl_lineage){0};
+    txn->links = (nl_txn_links){0};
     for (size_t i = 0; i < txn->steps.len; i++)
         NL_TRY(txn->steps.items[i].run(txn, txn->steps.items[i].arg, err));
     return NILAS_OK;
@@ -212,7 +212,7 @@ nilas_status nl_txn_load_table(nl_txn *txn, const char *name, nl_metadata **out,
     return nl_slot_load_table(txn, slot, out, err);
 }
 
-nilas_status nl_txn_find_once(nl_txn *txn, const char *once, bool *out_found, nl_version *out,
+nilas_status nl_txn_find_once(nl_txn *txn, const char *once, bool *out_found, nl_revision *out,
                               nilas_error *err)
 {
     nl_db_txn reader;
@@ -222,7 +222,7 @@ nilas_status nl_txn_find_once(nl_txn *txn, const char *once, bool *out_found, nl
     nilas_status status = nl_once_find(&reader, once, &txn->base.commit, &id, err);
     *out_found = status == NILAS_OK && !nl_id_is_zero(&id);
     if (*out_found) status = nl_commit_load(&reader, &id, &commit, err);
-    if (*out_found && out) *out = (nl_version){.commit = id, .root = commit.root};
+    if (*out_found && out) *out = (nl_revision){.commit = id, .root = commit.root};
     nl_db_end(&reader);
     return status;
 }

@@ -26,7 +26,7 @@ nl_ctx *nl_txn_ctx(nl_txn *txn);
 nl_catalog *nl_txn_catalog(nl_txn *txn);
 const char *nl_txn_branch(const nl_txn *txn);
 /* The version that it reads from. */
-const nl_version *nl_txn_base(const nl_txn *txn);
+const nl_revision *nl_txn_base(const nl_txn *txn);
 /* For files that stay good however often a plan runs, such as the data files of an append. The commit
  * syncs them. */
 nl_writes *nl_txn_writes(nl_txn *txn);
@@ -88,9 +88,9 @@ typedef struct nl_commit_options {
 } nl_commit_options;
 
 typedef struct nl_commit_result {
-    nl_version version; /* The new commit; the earlier one if `repeated`; else the head, if not `changed`. */
-    bool changed;       /* False when there was nothing to commit. */
-    bool repeated;      /* The key was used before. */
+    nl_revision version; /* The new commit; the earlier one if `repeated`; else the head, if not `changed`. */
+    bool changed;        /* False when there was nothing to commit. */
+    bool repeated;       /* The key was used before. */
 } nl_commit_result;
 
 /* Atomic, and durable on NILAS_OK. Commits that threads make at the same time share their syncs. After
@@ -100,7 +100,7 @@ nilas_status nl_txn_commit(nl_txn *txn, const nl_commit_options *options, nl_com
                            nilas_error *err);
 /* Whether a commit with key `once` is in the base's history, so that work can be spared. `out` may be NULL.
  */
-nilas_status nl_txn_find_once(nl_txn *txn, const char *once, bool *out_found, nl_version *out,
+nilas_status nl_txn_find_once(nl_txn *txn, const char *once, bool *out_found, nl_revision *out,
                               nilas_error *err);
 
 #endif

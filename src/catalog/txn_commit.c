@@ -43,11 +43,11 @@ static nilas_status judge(nl_publication *publication, nilas_error *err)
 
 static bool has_changes(const nl_txn *txn)
 {
-    const nl_lineage *lineage = &txn->lineage;
+    const nl_txn_links *links = &txn->links;
     for (size_t i = 0; i < txn->slots.len; i++)
         if (nl_slot_changed(nl_txn_slot_at(txn, i))) return true;
-    return !nl_id_is_zero(&lineage->merged) || !nl_id_is_zero(&lineage->squashed) ||
-           !nl_id_is_zero(&lineage->forward_to.commit);
+    return !nl_id_is_zero(&links->merged) || !nl_id_is_zero(&links->squashed) ||
+           !nl_id_is_zero(&links->forward_to.commit);
 }
 
 static nilas_status sync_files(nl_txn *txn, nilas_error *err)

@@ -29,7 +29,7 @@ static nilas_status add_name_step(nl_txn *txn, nilas_status (*run)(nl_txn *, voi
     NL_TRY_ALLOC(step);
     *step = (name_step){kind, strdup(name), strdup(to), json_deep_copy(set), json_deep_copy(remove)};
     if (step->name && step->to && !step->set == !set && !step->remove == !remove)
-        return nl_txn_add_step(txn, (nl_step){run, step, free_name_step}, err);
+        return nl_txn_add_step(txn, (nl_txn_step){run, step, free_name_step}, err);
     free_name_step(step);
     return nl_no_memory(err);
 }

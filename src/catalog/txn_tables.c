@@ -184,7 +184,7 @@ static nilas_status add_plan_step(nl_txn *txn, plan_step model, nilas_error *err
         return nl_no_memory(err);
     }
     *step = model;
-    return nl_txn_add_step(txn, (nl_step){run_plan, step, free_plan_step}, err);
+    return nl_txn_add_step(txn, (nl_txn_step){run_plan, step, free_plan_step}, err);
 }
 
 nilas_status nl_txn_change_table(nl_txn *txn, const char *name, nl_plan_fn plan, void *arg,
@@ -260,7 +260,7 @@ nilas_status nl_txn_register(nl_txn *txn, nl_entry_kind kind, const char *name, 
     step->entry.uuid = nl_arena_str(arena, table ? table->uuid : nl_json_str(view, "view-uuid", ""));
     step->entry.folder = plain_folder(txn, table ? table->folder : nl_json_str(view, "location", ""));
     NL_CHECK_ALLOC(!arena->failed);
-    status = nl_txn_add_step(txn, (nl_step){run_register, step, NULL}, err);
+    status = nl_txn_add_step(txn, (nl_txn_step){run_register, step, NULL}, err);
 cleanup:
     nl_metadata_release(table);
     json_decref(view);

@@ -8,10 +8,10 @@
 /* Starts as {0}, and ends with cli_warehouse_close() whatever happened. */
 typedef struct cli_warehouse {
     nl_catalog *catalog;
-    const char *ref;    /* --ref, else NILAS_REF, else "main". */
-    nl_version version; /* What `ref` names; set by cli_warehouse_read() and cli_warehouse_begin(). */
-    nl_txn *txn;        /* Set by cli_warehouse_begin(). */
-    json_t *meta;       /* The --meta pairs, once cli_commit_options() has read them. */
+    const char *ref;     /* --ref, else NILAS_REF, else "main". */
+    nl_revision version; /* What `ref` names; set by cli_warehouse_read() and cli_warehouse_begin(). */
+    nl_txn *txn;         /* Set by cli_warehouse_begin(). */
+    json_t *meta;        /* The --meta pairs, once cli_commit_options() has read them. */
 } cli_warehouse;
 
 /* --ref, else NILAS_REF, else "main". */
