@@ -14,6 +14,8 @@ typedef struct nl_parquet_options {
     size_t group_bytes; /* or at about this many bytes before encoding. */
     size_t page_bytes;  /* Before compression. */
     size_t bound_bytes; /* Longer string and binary bounds are shortened, and stay bounds. */
+    /* Only the plain and dictionary encodings, which give larger files but suit the oldest readers. */
+    bool v1_encodings;
 } nl_parquet_options;
 
 /* zstd at level 1. */

@@ -1,0 +1,141 @@
+#include "formats/parquet/dictionary.h"
+
+#include "base/hash.h"
+#include "formats/parquet/bits.h"
+
+#define MAX_ENTRIES ((size_t)UINT16_MAX)
+#define MAX_BYTES ((size_t)1 << 20)
+#define SHORT_BYTES 16
+/* Among n values drawn from d, about n * n / 2d repeat: 32 for this sample at the most entries. */
+#define SAMPLE_BITS 11
+#define SAMPLE ((size_t)1 << SAMPLE_BITS)
+#define LEAST_REPEATS 16
+#define GOLDEN 0x9e3779b97f4a7c15ULL
+
+/* Equal for equal values; and only for them, when they are short. */
+typedef struct key {
+    uint64_t low;
+    uint64_t high;
+    size_t len;
+} key;
+
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE key key_of(nl_view value)
+{
+    const uint8_t *at = value.data;
+    size_t len = value.len;
+    if (len > SHORT_BYTES) return (key){nl_hash64(at, len), 0, len};
+    if (len >= 8) return (key){nl_load_u64(at), nl_load_u64(at + len - 8), len};
+    if (len >= 4) return (key){nl_load_u32(at), nl_load_u32(at + len - 4), len};
+    return (key){len ? at[0] | (uint64_t)at[len / 2] << 8 | (uint64_t)at[len - 1] << 16 : 0, 0, len};
+}
+
+INLINE uint64_t hash_of(key value)
+{
+    nl_u128 product = (nl_u128)(value.low ^ GOLDEN) * (value.high ^ 0xc2b2ae3d27d4eb4fULL ^ value.len);
+    return ((uint64_t)product ^ (uint64_t)(product >> 64)) * GOLDEN;
+}
+
+/* Saves hashing every value of a column of ids. The sample is spread, since values often come in cycles. */
+static bool looks_distinct(const nl_pq_values *values)
+{
+    size_t stride = values->count / SAMPLE;
+    if (stride < 4) return false;
+    uint32_t seen[2 * SAMPLE] = {0};
+    size_t repeats = 0;
+    for (size_t i = 0; i < SAMPLE; i++) {
+        size_t index = i * stride + (size_t)(hash_of((key){.low = i}) >> 32) % stride;
+        uint64_t hash = hash_of(key_of(nl_pq_value_at(values, values->width, index)));
+        uint32_t mark = (uint32_t)(hash >> 16) | 1;
+        size_t slot = hash >> (63 - SAMPLE_BITS);
+        while (seen[slot] && seen[slot] != mark) slot = (slot + 1) % NL_COUNT(seen);
+        repeats += seen[slot] != 0;
+        seen[slot] = mark;
+    }
+    return repeats < LEAST_REPEATS;
+}
+
+typedef struct table {
+    uint16_t *slots; /* An entry's index and 1, or 0. */
+    unsigned bits;
+    key *keys;
+    size_t max_entries;
+} table;
+
+static bool add_entry(nl_pq_values *distinct, nl_view value)
+{
+    if (distinct->width) {
+        nl_buf_put_view(&distinct->slots, value);
+    } else {
+        nl_buf_put_u32(&distinct->slots, (uint32_t)value.len);
+        nl_buf_put(&distinct->starts, (const void *)&value.data, sizeof value.data);
+    }
+    distinct->count++;
+    distinct->bytes += value.len;
+    return !distinct->slots.failed && !distinct->starts.failed && distinct->bytes <= MAX_BYTES;
+}
+
+INLINE bool index_values(const nl_pq_values *from, size_t width, table map, nl_pq_values *distinct,
+                         uint32_t *indices)
+{
+    const nl_pq_values values = *from;
+    size_t mask = ((size_t)1 << map.bits) - 1;
+    for (size_t i = 0; i < values.count; i++) {
+        nl_view value = nl_pq_value_at(&values, width, i);
+        key wanted = key_of(value);
+        size_t slot = hash_of(wanted) >> (64 - map.bits);
+        for (; map.slots[slot]; slot = (slot + 1) & mask) {
+            size_t entry = map.slots[slot] - 1U;
+            const key *held = &map.keys[entry];
+            if (held->low == wanted.low && held->high == wanted.high && held->len == wanted.len &&
+                (value.len <= SHORT_BYTES || nl_view_equal(value, nl_pq_value_at(distinct, width, entry))))
+                break;
+        }
+        if (!map.slots[slot]) {
+            if (distinct->count == map.max_entries || !add_entry(distinct, value)) return false;
+            map.keys[distinct->count - 1] = wanted;
+            map.slots[slot] = (uint16_t)distinct->count;
+        }
+        indices[i] = map.slots[slot] - 1U;
+    }
+    return true;
+}
+
+static bool index_any(const nl_pq_values *values, table map, nl_pq_values *distinct, uint32_t *indices)
+{
+    switch (values->width) {
+    case 0: return index_values(values, 0, map, distinct, indices);
+    case 4: return index_values(values, 4, map, distinct, indices);
+    case 8: return index_values(values, 8, map, distinct, indices);
+    default: return index_values(values, values->width, map, distinct, indices);
+    }
+}
+
+bool nl_pq_dictionary_build(const nl_pq_values *values, nl_pq_dictionary *dictionary)
+{
+    table map = {.max_entries = NL_MIN(values->count / 2, MAX_ENTRIES)};
+    if (!map.max_entries || looks_distinct(values)) return true;
+    map.bits = nl_pq_bit_width(map.max_entries) + 1;
+    nl_buf slots = {0};
+    nl_buf keys = {0};
+    nl_buf_fill(&slots, 0, sizeof *map.slots << map.bits);
+    map.slots = (uint16_t *)(void *)slots.data;
+    map.keys = nl_buf_extend(&keys, map.max_entries * sizeof *map.keys);
+    uint32_t *indices = nl_buf_extend(&dictionary->indices, values->count * sizeof *indices);
+    nl_pq_values *distinct = &dictionary->distinct;
+    distinct->width = values->width;
+    bool allocated = map.slots && map.keys && indices;
+    /* Running out of memory for the entries only costs the dictionary. */
+    if (!allocated || !index_any(values, map, distinct, indices)) nl_pq_dictionary_free(dictionary);
+    nl_buf_free(&slots);
+    nl_buf_free(&keys);
+    return allocated;
+}
+
+void nl_pq_dictionary_free(nl_pq_dictionary *dictionary)
+{
+    nl_pq_values_free(&dictionary->distinct);
+    nl_buf_free(&dictionary->indices);
+    *dictionary = (nl_pq_dictionary){0};
+}

@@ -1,0 +1,294 @@
+#include "formats/parquet/encode.h"
+
+#include "base/hash.h"
+#include "formats/parquet/bits.h"
+#include "formats/parquet/delta.h"
+#include "formats/parquet/dictionary.h"
+#include "formats/parquet/runs.h"
+#include "formats/parquet/thrift.h"
+
+/* With fewer values than this, no encoding repays its own header. */
+#define FEW_VALUES 16
+#define SAMPLE_VALUES ((size_t)2048)
+
+typedef struct encoder {
+    const nl_pq_node *leaf;
+    const nl_parquet_options *options;
+    nl_pq_encoded *chunk;
+    nl_pq_entries entries;
+    nl_pq_dictionary dictionary;
+    nl_buf page;
+    nl_buf compressed;
+    nl_buf wide_levels;
+} encoder;
+
+/* A page's share of the entries, and of the values among them. */
+typedef struct extent {
+    size_t entry;
+    size_t entry_count;
+    size_t value;
+    size_t value_count;
+} extent;
+
+/* Neighbours in a batch are copied together. */
+static void put_bytes(nl_buf *out, const nl_pq_values *values, size_t start, size_t count)
+{
+    nl_view run = {0};
+    for (size_t i = start; i < start + count; i++) {
+        nl_view value = nl_pq_value_at(values, 0, i);
+        if (run.len && value.data == run.data + run.len) {
+            run.len += value.len;
+            continue;
+        }
+        nl_buf_put_view(out, run);
+        run = value;
+    }
+    nl_buf_put_view(out, run);
+}
+
+static void put_plain(nl_buf *out, nl_pq_type type, const nl_pq_values *values, size_t start, size_t count)
+{
+    const uint8_t *slots = values->slots.data + start * values->width;
+    if (type == NL_PQ_BOOLEAN) {
+        uint8_t *bits = nl_buf_extend(out, (count + 7) / 8);
+        if (bits) nl_pq_bits_from_bytes(slots, count, 1, bits, 0);
+    } else if (values->width) {
+        nl_buf_put(out, slots, count * values->width);
+    } else {
+        for (size_t i = start; i < start + count; i++) {
+            nl_buf_put_u32(out, nl_pq_lengths(values)[i]);
+            nl_buf_put_view(out, nl_pq_value_at(values, 0, i));
+        }
+    }
+}
+
+static unsigned index_width(const nl_pq_dictionary *dictionary)
+{
+    return NL_MAX(nl_pq_bit_width(dictionary->distinct.count - 1), 1);
+}
+
+static void put_values(encoder *e, int encoding, size_t start, size_t count)
+{
+    const nl_pq_values *values = &e->entries.values;
+    const uint8_t *slots = values->slots.data + start * values->width;
+    nl_buf *out = &e->page;
+    if (encoding == NL_PQ_RLE_DICTIONARY) {
+        const uint32_t *indices = (const uint32_t *)(const void *)e->dictionary.indices.data;
+        nl_buf_put_u8(out, (uint8_t)index_width(&e->dictionary));
+        nl_pq_runs_put(out, indices + start, count, index_width(&e->dictionary));
+    } else if (encoding == NL_PQ_DELTA) {
+        nl_pq_delta_put(out, slots, values->width, count);
+    } else if (encoding == NL_PQ_DELTA_LENGTHS) {
+        nl_pq_delta_put(out, nl_pq_lengths(values) + start, 4, count);
+        put_bytes(out, values, start, count);
+    } else if (encoding == NL_PQ_STREAM_SPLIT) {
+        uint8_t *streams = nl_buf_extend(out, count * values->width);
+        if (streams) nl_pq_split_streams(slots, values->width, count, streams, count);
+    } else {
+        put_plain(out, e->leaf->type, values, start, count);
+    }
+}
+
+static nilas_status compress_page(encoder *e, nl_view *out, nilas_error *err)
+{
+    NL_TRY_ALLOC(!e->page.failed);
+    *out = nl_buf_view(&e->page);
+    if (e->options->codec == NL_CODEC_NONE) return NILAS_OK;
+    e->compressed.len = 0;
+    NL_TRY(nl_codec_compress(e->options->codec, e->options->level, *out, &e->compressed, err));
+    *out = nl_buf_view(&e->compressed);
+    return NILAS_OK;
+}
+
+/* What all values would take in an encoding, judged by some from the middle. */
+static nilas_status estimate(encoder *e, int encoding, bool compress, size_t *out_bytes, nilas_error *err)
+{
+    size_t total = e->entries.values.count;
+    size_t count = NL_MIN(total, SAMPLE_VALUES);
+    e->page.len = 0;
+    put_values(e, encoding, (total - count) / 2, count);
+    nl_view sample = nl_buf_view(&e->page);
+    if (compress) NL_TRY(compress_page(e, &sample, err));
+    *out_bytes = sample.len * total / count;
+    return NILAS_OK;
+}
+
+/* The best encoding without a dictionary, and about what it takes. */
+static nilas_status choose_direct(encoder *e, size_t *out_bytes, nilas_error *err)
+{
+    const nl_pq_values *values = &e->entries.values;
+    nl_pq_type type = e->leaf->type;
+    *out_bytes = values->bytes + (values->width ? 0 : values->count);
+    if (e->options->v1_encodings || type == NL_PQ_FIXED_ARRAY) return NILAS_OK;
+    if (type == NL_PQ_BYTE_ARRAY) {
+        e->chunk->encoding = NL_PQ_DELTA_LENGTHS;
+        return NILAS_OK;
+    }
+    /* Splitting suits measurements, but hides the repeats in amounts that were typed as decimals. */
+    bool real = type == NL_PQ_FLOAT || type == NL_PQ_DOUBLE;
+    int encoding = real ? NL_PQ_STREAM_SPLIT : NL_PQ_DELTA;
+    size_t bytes = 0;
+    size_t plain_bytes = *out_bytes;
+    NL_TRY(estimate(e, encoding, real, &bytes, err));
+    if (real) NL_TRY(estimate(e, NL_PQ_PLAIN, true, &plain_bytes, err));
+    if (bytes < plain_bytes) e->chunk->encoding = encoding;
+    *out_bytes = NL_MIN(bytes, plain_bytes);
+    return NILAS_OK;
+}
+
+static nilas_status choose_encoding(encoder *e, nilas_error *err)
+{
+    const nl_pq_values *values = &e->entries.values;
+    e->chunk->encoding = NL_PQ_PLAIN;
+    if (values->count < FEW_VALUES || e->leaf->type == NL_PQ_BOOLEAN) return NILAS_OK;
+    size_t direct_bytes = 0;
+    NL_TRY(choose_direct(e, &direct_bytes, err));
+    NL_TRY_ALLOC(nl_pq_dictionary_build(values, &e->dictionary));
+    const nl_pq_values *distinct = &e->dictionary.distinct;
+    if (!distinct->count) return NILAS_OK;
+    size_t index_bytes = 0;
+    NL_TRY(estimate(e, NL_PQ_RLE_DICTIONARY, false, &index_bytes, err));
+    /* The codec has yet to shrink the entries, and does more for indices than for differences. */
+    if ((index_bytes + distinct->bytes / 2) * 7 / 8 < direct_bytes)
+        e->chunk->encoding = NL_PQ_RLE_DICTIONARY;
+    else
+        nl_pq_dictionary_free(&e->dictionary);
+    return NILAS_OK;
+}
+
+static nilas_status finish_page(encoder *e, int type, size_t count, nilas_error *err)
+{
+    nl_view stored;
+    NL_TRY(compress_page(e, &stored, err));
+    if (NL_MAX(e->page.len, stored.len) > INT32_MAX || count > INT32_MAX)
+        return nl_fail(err, NILAS_INVALID, "one row holds more than 2 GiB");
+    nl_buf *pages = &e->chunk->pages;
+    size_t start = pages->len;
+    nl_thrift_out header = {.buf = pages};
+    nl_thrift_put_i32(&header, 1, type);
+    nl_thrift_put_i32(&header, 2, (int32_t)e->page.len);
+    nl_thrift_put_i32(&header, 3, (int32_t)stored.len);
+    nl_thrift_put_i32(&header, 4, (int32_t)nl_crc32(0, stored.data, stored.len));
+    nl_thrift_out details = nl_thrift_put_struct(&header, type == NL_PQ_DATA_PAGE ? 5 : 7);
+    nl_thrift_put_i32(&details, 1, (int32_t)count);
+    nl_thrift_put_i32(&details, 2, type == NL_PQ_DATA_PAGE ? e->chunk->encoding : NL_PQ_PLAIN);
+    if (type == NL_PQ_DATA_PAGE) {
+        nl_thrift_put_i32(&details, 3, NL_PQ_RLE);
+        nl_thrift_put_i32(&details, 4, NL_PQ_RLE);
+    }
+    nl_thrift_end(&details);
+    nl_thrift_end(&header);
+    e->chunk->plain_bytes += pages->len - start + e->page.len;
+    nl_buf_put_view(pages, stored);
+    NL_TRY_ALLOC(!pages->failed);
+    return NILAS_OK;
+}
+
+static nilas_status put_levels(encoder *e, const nl_buf *all, extent page, uint8_t highest, nilas_error *err)
+{
+    if (!highest) return NILAS_OK;
+    const uint8_t *levels = all->data + page.entry;
+    size_t count = page.entry_count;
+    size_t start = e->page.len;
+    nl_buf_put_u32(&e->page, 0);
+    if (memcmp(levels, levels + 1, count - 1) == 0) {
+        nl_pq_runs_put_equal(&e->page, levels[0], count, nl_pq_bit_width(highest));
+    } else {
+        e->wide_levels.len = 0;
+        uint32_t *wide = nl_buf_extend(&e->wide_levels, count * sizeof *wide);
+        NL_TRY_ALLOC(wide);
+        for (size_t i = 0; i < count; i++) wide[i] = levels[i];
+        nl_pq_runs_put(&e->page, wide, count, nl_pq_bit_width(highest));
+    }
+    NL_TRY_ALLOC(!e->page.failed);
+    uint32_t len = (uint32_t)(e->page.len - start - sizeof len);
+    memcpy(e->page.data + start, &len, sizeof len);
+    return NILAS_OK;
+}
+
+/* How many values from `start` on fill a page; at least one, if there is one. */
+static size_t values_that_fit(const encoder *e, size_t start)
+{
+    const nl_pq_values *values = &e->entries.values;
+    size_t most = NL_MIN(values->count - start, NL_BATCH_ROWS);
+    if (e->chunk->encoding == NL_PQ_RLE_DICTIONARY) return most;
+    if (values->width) return NL_MIN(most, NL_MAX(e->options->page_bytes / values->width, 1));
+    size_t count = 0;
+    for (size_t bytes = 0; count < most && bytes < e->options->page_bytes; count++)
+        bytes += nl_pq_lengths(values)[start + count];
+    return count;
+}
+
+/* Pages end where rows do. */
+static extent next_page(const encoder *e, extent last)
+{
+    const nl_pq_entries *entries = &e->entries;
+    extent page = {.entry = last.entry + last.entry_count, .value = last.value + last.value_count};
+    size_t fit = values_that_fit(e, page.value);
+    if (entries->count == entries->values.count && !e->leaf->rep) {
+        page.entry_count = page.value_count = fit;
+        return page;
+    }
+    const uint8_t *defs = entries->defs.data;
+    uint8_t def = e->leaf->def;
+    if (page.value + fit == entries->values.count) fit++; /* The nulls after the last value fit too. */
+    size_t end = page.entry;
+    for (size_t most = NL_MIN(entries->count, end + NL_BATCH_ROWS); end < most && page.value_count < fit;
+         end++)
+        page.value_count += defs[end] == def;
+    for (; e->leaf->rep && end < entries->count && entries->reps.data[end]; end++)
+        page.value_count += defs[end] == def;
+    page.entry_count = end - page.entry;
+    return page;
+}
+
+static nilas_status put_pages(encoder *e, nilas_error *err)
+{
+    const nl_pq_values *distinct = &e->dictionary.distinct;
+    if (distinct->count) {
+        e->page.len = 0;
+        put_plain(&e->page, e->leaf->type, distinct, 0, distinct->count);
+        NL_TRY(finish_page(e, NL_PQ_DICTIONARY_PAGE, distinct->count, err));
+        e->chunk->dictionary_bytes = e->chunk->pages.len;
+    }
+    for (extent page = {0}; page.entry + page.entry_count < e->entries.count; e->chunk->data_pages++) {
+        page = next_page(e, page);
+        e->page.len = 0;
+        NL_TRY(put_levels(e, &e->entries.reps, page, e->leaf->rep, err));
+        NL_TRY(put_levels(e, &e->entries.defs, page, e->leaf->def, err));
+        put_values(e, e->chunk->encoding, page.value, page.value_count);
+        NL_TRY(finish_page(e, NL_PQ_DATA_PAGE, page.entry_count, err));
+    }
+    return NILAS_OK;
+}
+
+nilas_status nl_pq_encode(const nl_pq_node *leaf, const nl_pq_rows *runs, size_t run_count,
+                          const nl_parquet_options *options, nl_pq_encoded *chunk, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    encoder e = {.leaf = leaf, .options = options, .chunk = chunk};
+    NL_CHECK(nl_pq_shred(leaf, runs, run_count, &e.entries, err));
+    chunk->value_count = (int64_t)e.entries.count;
+    chunk->null_count = (int64_t)(e.entries.count - e.entries.values.count);
+    NL_CHECK(choose_encoding(&e, err));
+    /* Every NaN counts, so floats cannot go by their dictionary. */
+    bool by_dictionary =
+        e.dictionary.distinct.count && leaf->type != NL_PQ_FLOAT && leaf->type != NL_PQ_DOUBLE;
+    NL_CHECK_ALLOC(nl_pq_bounds_find(leaf, by_dictionary ? &e.dictionary.distinct : &e.entries.values,
+                                     options->bound_bytes, &chunk->bounds));
+    status = put_pages(&e, err);
+cleanup:
+    if (status != NILAS_OK) nl_pq_blame(err, leaf);
+    nl_pq_entries_free(&e.entries);
+    nl_pq_dictionary_free(&e.dictionary);
+    nl_buf_free(&e.page);
+    nl_buf_free(&e.compressed);
+    nl_buf_free(&e.wide_levels);
+    return status;
+}
+
+void nl_pq_encoded_free(nl_pq_encoded *chunk)
+{
+    nl_buf_free(&chunk->pages);
+    nl_pq_bounds_free(&chunk->bounds);
+}

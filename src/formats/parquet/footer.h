@@ -1,0 +1,52 @@
+/* What a reader knows of its file. Private to formats/parquet/. */
+#ifndef NL_FORMATS_PARQUET_FOOTER_H
+#define NL_FORMATS_PARQUET_FOOTER_H
+
+#include "formats/parquet/format.h"
+#include "formats/parquet/reader.h"
+#include "formats/parquet/thrift.h"
+
+/* One column of one row group. */
+typedef struct nl_pq_chunk {
+    int64_t offset;
+    int64_t stored_bytes;
+    int64_t plain_bytes; /* Encoded, but not compressed. */
+    int64_t value_count;
+    nl_view statistics; /* Still in Thrift. */
+    int32_t codec;
+    int32_t type;
+    bool encrypted;
+    bool elsewhere; /* In another file. */
+} nl_pq_chunk;
+
+/* Bytes of the file that are already in memory. */
+typedef struct nl_pq_span {
+    uint64_t offset;
+    nl_buf bytes;
+} nl_pq_span;
+
+struct nl_parquet_reader {
+    atomic_int holders;
+    nl_file *file;
+    nl_pq_span tail; /* The footer, and all of a small file. */
+    uint64_t footer_offset;
+    nl_pq_layout layout;
+    NL_VEC(nl_parquet_group) groups;
+    NL_VEC(nl_pq_chunk) chunks; /* Group after group. */
+    int64_t rows;
+    bool orders_known; /* Each column's bounds are in its type's order. */
+    nl_view created_by;
+};
+
+static inline const nl_pq_chunk *nl_pq_chunk_at(const nl_parquet_reader *reader, size_t group,
+                                                const nl_pq_node *leaf)
+{
+    return &reader->chunks.items[group * reader->layout.leaves.len + leaf->column];
+}
+
+/* Reads FileMetaData into `reader`, which borrows from it. */
+nilas_status nl_pq_footer_parse(nl_parquet_reader *reader, nl_view footer, nilas_error *err);
+/* Reads a list of SchemaElement. */
+nilas_status nl_pq_schema_parse(nl_thrift *list, nl_pq_layout *layout, nilas_error *err);
+
+#endif

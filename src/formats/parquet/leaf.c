@@ -1,0 +1,347 @@
+#include "formats/parquet/leaf.h"
+
+#include "formats/parquet/bits.h"
+#include "formats/parquet/decode.h"
+
+/* A few bytes of levels can claim billions of nulls, and a row cannot be split. */
+#define MAX_ROW_VALUES ((size_t)1 << 26)
+
+struct nl_pq_leaf {
+    const nl_pq_node *node;
+    nl_pq_pages pages;
+    nl_pq_decoder decoder;
+    nl_pq_runs reps;
+    nl_pq_runs defs;
+    size_t page_left;   /* Entries, as are the next. */
+    int64_t chunk_left; /* In pages not yet read. */
+    int64_t rows_left;
+    uint8_t last_def;
+    uint8_t element_def[NL_MAX_NESTING + 1]; /* By repetition level: from where that list has an element. */
+    const nl_pq_node *path[NL_MAX_NESTING];
+};
+
+/* A chain under construction. */
+typedef struct piece {
+    nl_column *links[NL_MAX_NESTING];
+    nl_column *values; /* The last link. */
+    size_t rows;
+    size_t entries;
+} piece;
+
+/* The levels of the entries at hand. */
+typedef struct levels {
+    size_t count;
+    bool all_defined; /* And `defs` is not filled. Only for a leaf that does not repeat. */
+    uint8_t reps[NL_PQ_STEP];
+    uint8_t defs[NL_PQ_STEP];
+} levels;
+
+static nilas_status damaged_levels(nilas_error *err)
+{
+    return nl_fail(err, NILAS_CORRUPT, "a page's levels are damaged or cut short");
+}
+
+nilas_status nl_pq_leaf_open(const nl_parquet_reader *reader, size_t group, const nl_pq_node *node,
+                             const nl_pq_span *loaded, nl_pq_leaf **out, nilas_error *err)
+{
+    nl_pq_leaf *leaf = calloc(1, sizeof *leaf);
+    NL_TRY_ALLOC(leaf);
+    leaf->node = leaf->decoder.leaf = node;
+    leaf->chunk_left = nl_pq_chunk_at(reader, group, node)->value_count;
+    leaf->rows_left = reader->groups.items[group].rows;
+    nl_pq_node_path(node, leaf->path);
+    for (size_t i = 0; i < node->depth; i++) leaf->element_def[leaf->path[i]->rep] = leaf->path[i]->slot_def;
+    nilas_status status = nl_pq_pages_start(&leaf->pages, reader, group, node, loaded, err);
+    if (status == NILAS_OK)
+        *out = leaf;
+    else
+        nl_pq_leaf_close(leaf);
+    return status;
+}
+
+void nl_pq_leaf_close(nl_pq_leaf *leaf)
+{
+    if (!leaf) return;
+    nl_pq_pages_end(&leaf->pages);
+    nl_pq_decoder_end(&leaf->decoder);
+    free(leaf);
+}
+
+/* Leaves `page_left` at 0 only at the end of the chunk. */
+static nilas_status need_page(nl_pq_leaf *leaf, nilas_error *err)
+{
+    while (!leaf->page_left && leaf->chunk_left) {
+        nl_pq_page page;
+        NL_TRY(nl_pq_pages_next(&leaf->pages, &page, err));
+        if (leaf->node->field->kind != NL_UNKNOWN && (page.count || page.is_dictionary))
+            NL_TRY(nl_pq_decoder_start(&leaf->decoder, &page, err));
+        if (page.is_dictionary) continue;
+        if ((int64_t)page.count > leaf->chunk_left)
+            return nl_fail(err, NILAS_CORRUPT, "its pages hold more values than the footer says");
+        leaf->reps = nl_pq_runs_of(page.reps, nl_pq_bit_width(leaf->node->rep));
+        leaf->defs = nl_pq_runs_of(page.defs, nl_pq_bit_width(leaf->node->def));
+        leaf->page_left = page.count;
+        leaf->chunk_left -= (int64_t)page.count;
+    }
+    return NILAS_OK;
+}
+
+static nilas_status read_flat_levels(nl_pq_leaf *leaf, levels *step, nilas_error *err)
+{
+    uint8_t highest = leaf->node->def;
+    step->all_defined = !highest || nl_pq_runs_skip_equal(&leaf->defs, step->count, highest);
+    if (step->all_defined || nl_pq_runs_read_bytes(&leaf->defs, step->defs, step->count, highest + 1U))
+        return NILAS_OK;
+    return damaged_levels(err);
+}
+
+/* Shortens the step so that at most *rows rows start in it, and sets *rows to how many do. */
+static nilas_status read_repeated_levels(nl_pq_leaf *leaf, levels *step, size_t *rows, nilas_error *err)
+{
+    const nl_pq_node *node = leaf->node;
+    nl_pq_runs ahead = leaf->reps;
+    if (!nl_pq_runs_read_bytes(&ahead, step->reps, step->count, node->rep + 1U)) return damaged_levels(err);
+    size_t count = 0;
+    size_t started = 0;
+    for (; count < step->count && started + !step->reps[count] <= *rows; count++)
+        started += !step->reps[count];
+    if (count == step->count)
+        leaf->reps = ahead;
+    else
+        nl_pq_runs_read_bytes(&leaf->reps, step->reps, count, node->rep + 1U);
+    if (!nl_pq_runs_read_bytes(&leaf->defs, step->defs, count, node->def + 1U)) return damaged_levels(err);
+    /* An entry can only continue a list that has an element both here and just before. */
+    bool broken = false;
+    uint8_t last_def = leaf->last_def;
+    for (size_t i = 0; i < count; last_def = step->defs[i++])
+        broken |= NL_MIN(last_def, step->defs[i]) < leaf->element_def[step->reps[i]];
+    leaf->last_def = last_def;
+    step->count = count;
+    step->all_defined = false;
+    *rows = started;
+    return broken ? damaged_levels(err) : NILAS_OK;
+}
+
+/* Keeps the definition levels of the entries that start a row of `node`; returns them. */
+static const uint8_t *slot_levels(const nl_pq_leaf *leaf, const nl_pq_node *node, const levels *step,
+                                  uint8_t *scratch, size_t *out_count)
+{
+    *out_count = step->count;
+    if (!leaf->node->rep) return step->all_defined ? NULL : step->defs;
+    size_t count = 0;
+    uint8_t rep = node->rep;
+    uint8_t slot_def = node->slot_def;
+    for (size_t i = 0; i < step->count; i++) {
+        scratch[count] = step->defs[i];
+        count += (step->reps[i] <= rep) & (step->defs[i] >= slot_def);
+    }
+    *out_count = count;
+    return scratch;
+}
+
+/* Adds `count` rows to `column`. `defs` is NULL when all have values. A required field has no nulls even
+ * under a null struct, and a bitmap is kept only from the first null on. */
+static nilas_status add_rows(const nl_pq_node *node, const uint8_t *defs, size_t count, nl_column *column,
+                             nilas_error *err)
+{
+    size_t start = column->length;
+    column->length += count;
+    if (node->field->required) {
+        bool stored_optional = node->def > NL_MAX(node->slot_def, node->parent->def);
+        if (defs && stored_optional && memchr(defs, node->def - 1, count))
+            return nl_fail(err, NILAS_CORRUPT, "'%s' must have a value, but is null", node->field->name);
+        return NILAS_OK;
+    }
+    if (!count || (!defs && !column->null_count)) return NILAS_OK;
+    nl_buf *bits = &column->validity;
+    size_t filled = bits->len;
+    nl_buf_fill(bits, 0xff, (column->length + 7) / 8 - filled);
+    NL_TRY_ALLOC(!bits->failed);
+    if (filled > start / 8) bits->data[start / 8] |= (uint8_t)(0xff << start % 8);
+    if (defs) column->null_count += count - nl_pq_bits_from_bytes(defs, count, node->def, bits->data, start);
+    if (!column->null_count) bits->len = 0;
+    return NILAS_OK;
+}
+
+static nilas_status add_offsets(const nl_pq_node *list, const levels *step, nl_column *column,
+                                nilas_error *err)
+{
+    NL_TRY_ALLOC(nl_buf_reserve(&column->offsets, step->count * 4 + 4));
+    uint32_t *first = (uint32_t *)(void *)(column->offsets.data + column->offsets.len) - 1;
+    uint32_t *last = first;
+    uint32_t end = *last;
+    nl_pq_node at = *list;
+    for (size_t i = 0; i < step->count; i++) {
+        last += (step->reps[i] <= at.rep) & (step->defs[i] >= at.slot_def);
+        *last = end += (step->reps[i] <= at.rep + 1) & (step->defs[i] > at.def);
+    }
+    column->offsets.len += (size_t)(last - first) * 4;
+    return NILAS_OK;
+}
+
+static inline void spread(uint8_t *slots, size_t width, const uint8_t *defs, uint8_t def, size_t count,
+                          size_t present)
+{
+    static const uint8_t zeros[16];
+    for (size_t i = count; i > present;) {
+        bool has_value = defs[--i] == def;
+        present -= has_value;
+        if (width <= sizeof zeros)
+            memmove(slots + i * width, has_value ? slots + present * width : zeros, width);
+        else if (has_value)
+            memmove(slots + i * width, slots + present * width, width);
+        else
+            memset(slots + i * width, 0, width);
+    }
+}
+
+/* Moves the last `present` values of `column` apart, to make slots for the nulls among them. */
+static nilas_status make_null_slots(const nl_pq_node *node, const uint8_t *defs, size_t count, size_t present,
+                                    nl_column *column, nilas_error *err)
+{
+    size_t width = nl_pq_slot_width(node);
+    uint8_t def = node->def;
+    if (!width) {
+        uint32_t *gap = nl_buf_extend(&column->offsets, (count - present) * 4);
+        NL_TRY_ALLOC(gap);
+        uint32_t *starts = gap - present - 1;
+        for (size_t i = count; i > present; present -= defs[--i] == def) starts[i] = starts[present];
+        return NILAS_OK;
+    }
+    uint8_t *gap = nl_buf_extend(&column->data, (count - present) * width);
+    NL_TRY_ALLOC(gap);
+    uint8_t *slots = gap - present * width;
+    switch (width) {
+    case 1: spread(slots, 1, defs, def, count, present); break;
+    case 4: spread(slots, 4, defs, def, count, present); break;
+    case 8: spread(slots, 8, defs, def, count, present); break;
+    case 16: spread(slots, 16, defs, def, count, present); break;
+    default: spread(slots, width, defs, def, count, present);
+    }
+    return NILAS_OK;
+}
+
+static nilas_status add_values(nl_pq_leaf *leaf, const uint8_t *defs, size_t count, nl_column *column,
+                               nilas_error *err)
+{
+    if (column->kind == NL_UNKNOWN) {
+        column->null_count = column->length += count;
+        return NILAS_OK;
+    }
+    uint16_t defined = 0;
+    uint8_t def = leaf->node->def;
+    for (size_t i = 0; defs && i < count; i++) defined += defs[i] == def;
+    size_t present = defs ? defined : count;
+    NL_TRY(nl_pq_decode(&leaf->decoder, present, column, err));
+    if (present < count) NL_TRY(make_null_slots(leaf->node, defs, count, present, column, err));
+    return add_rows(leaf->node, present < count ? defs : NULL, count, column, err);
+}
+
+static nilas_status add_entries(nl_pq_leaf *leaf, const levels *step, piece *to, nilas_error *err)
+{
+    uint8_t scratch[NL_PQ_STEP];
+    for (size_t depth = 0;; depth++) {
+        const nl_pq_node *node = leaf->path[depth];
+        nl_column *link = to->links[depth];
+        size_t count = 0;
+        const uint8_t *defs = slot_levels(leaf, node, step, scratch, &count);
+        if (node == leaf->node) return add_values(leaf, defs, count, link, err);
+        NL_TRY(add_rows(node, defs, count, link, err));
+        if (link->kind == NL_LIST) NL_TRY(add_offsets(node, step, link, err));
+    }
+}
+
+static size_t piece_bytes(const nl_pq_leaf *leaf, const piece *at)
+{
+    return at->values->data.len + (leaf->node->rep ? at->entries * 4 : 0);
+}
+
+static bool is_full(const nl_pq_leaf *leaf, const piece *at, size_t max_bytes)
+{
+    size_t coming = NL_MAX(nl_cursor_left(&leaf->decoder.bytes), leaf->decoder.value_bytes);
+    return at->rows && (piece_bytes(leaf, at) >= max_bytes || at->values->data.len + coming > INT32_MAX);
+}
+
+/* Spares the copies of growing a step at a time. It is a guess, so a failure can wait. */
+static void reserve_like_start(const piece *at, size_t rows, size_t max_bytes)
+{
+    nl_buf *buffers[] = {&at->values->data, &at->values->offsets};
+    for (size_t i = 0; i < NL_COUNT(buffers) && at->rows < rows; i++) {
+        size_t more = NL_MIN(buffers[i]->len * (rows - at->rows) / at->rows, max_bytes);
+        if (more) nl_buf_reserve(buffers[i], more);
+    }
+}
+
+static nilas_status fill(nl_pq_leaf *leaf, size_t rows, size_t max_bytes, piece *to, nilas_error *err)
+{
+    bool repeats = leaf->node->rep > 0;
+    size_t row_entries = 0;
+    levels step;
+    while (to->rows < rows || repeats) {
+        NL_TRY(need_page(leaf, err));
+        if (is_full(leaf, to, max_bytes)) rows = to->rows;
+        size_t value_bytes = NL_MAX(NL_MAX(leaf->decoder.value_bytes, to->values->width), 1);
+        size_t started = rows - to->rows;
+        step.count = NL_MIN(NL_MIN(leaf->page_left, NL_PQ_STEP), NL_MAX(max_bytes / value_bytes, 1));
+        if (!repeats) started = step.count = NL_MIN(step.count, started);
+        NL_TRY(repeats ? read_repeated_levels(leaf, &step, &started, err)
+                       : read_flat_levels(leaf, &step, err));
+        if (!step.count) break;
+        row_entries = started ? 0 : row_entries + step.count;
+        if (row_entries > MAX_ROW_VALUES || to->values->data.len > INT32_MAX)
+            return nl_fail(err, NILAS_UNSUPPORTED, "one row holds more than %zu values or 2 GiB",
+                           MAX_ROW_VALUES);
+        NL_TRY(add_entries(leaf, &step, to, err));
+        leaf->page_left -= step.count;
+        to->entries += step.count;
+        to->rows += started;
+        if (to->entries == step.count && started) reserve_like_start(to, rows, max_bytes);
+    }
+    leaf->rows_left -= (int64_t)to->rows;
+    if (to->rows < rows) return nl_fail(err, NILAS_CORRUPT, "it has fewer rows than its row group");
+    if (!leaf->rows_left && (leaf->page_left || leaf->chunk_left))
+        return nl_fail(err, NILAS_CORRUPT, "it has more rows than its row group");
+    return NILAS_OK;
+}
+
+static nl_column *new_link(const nl_field *field)
+{
+    if (!nl_kind_is_nested(field->kind)) return nl_column_new(field);
+    nl_column *link = nl_batch_new(1, 0);
+    if (!link || !nl_kind_has_offsets(field->kind)) return link;
+    link->kind = NL_LIST;
+    nl_buf_put_u32(&link->offsets, 0);
+    if (!link->offsets.failed) return link;
+    nl_column_release(link);
+    return NULL;
+}
+
+static nilas_status pack_booleans(nl_column *column, nilas_error *err)
+{
+    nl_buf bits = {0};
+    NL_TRY_ALLOC(nl_buf_extend(&bits, (column->length + 7) / 8));
+    nl_pq_bits_from_bytes(column->data.data, column->length, 1, bits.data, 0);
+    nl_buf_free(&column->data);
+    column->data = bits;
+    return NILAS_OK;
+}
+
+nilas_status nl_pq_leaf_read(nl_pq_leaf *leaf, size_t rows, size_t max_bytes, nl_column **out,
+                             nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_column *chain = NULL;
+    piece built = {0};
+    nl_column **slot = &chain;
+    for (size_t depth = 0; slot; depth++) {
+        NL_CHECK_ALLOC(*slot = built.links[depth] = built.values = new_link(leaf->path[depth]->field));
+        slot = built.values->children;
+    }
+    NL_CHECK(fill(leaf, rows, max_bytes, &built, err));
+    if (built.values->kind == NL_BOOL) NL_CHECK(pack_booleans(built.values, err));
+    *out = chain;
+    chain = NULL;
+cleanup:
+    nl_column_release(chain);
+    return status;
+}

@@ -1,0 +1,285 @@
+/* Rows gather into a group, which is encoded on the pool, its columns side by side, while the next one
+ * gathers. Only the caller's thread touches the sink, and groups reach it in order. */
+#include "formats/parquet/writer.h"
+
+#include <strings.h>
+
+#include "base/pool.h"
+#include "formats/parquet/convert.h"
+#include "formats/parquet/describe.h"
+
+/* Less than this is not worth waking a thread for, or a write of its own. */
+#define SMALL_BYTES ((size_t)64 << 10)
+/* What a retained batch costs for each column, beside its rows. */
+#define COLUMN_OVERHEAD_BYTES 384
+
+typedef struct group {
+    const nl_parquet_writer *writer;
+    NL_VEC(nl_pq_rows) runs;
+    size_t rows;
+    size_t bytes;
+    nl_pq_encoded chunks[];
+} group;
+
+struct nl_parquet_writer {
+    nl_ctx *ctx;
+    nl_sink *sink;
+    nl_parquet_options options;
+    nl_pq_layout layout;
+    group *gathering;
+    nl_pipeline *encoding;
+    size_t buffered_bytes;  /* Of the groups in those two. */
+    uint64_t encoded_bytes; /* What the other groups took before they were encoded. */
+    nl_buf unsent;
+    nl_buf described_groups;
+    NL_VEC(int64_t) offsets;
+    int64_t rows;
+    nl_parquet_metrics *metrics;
+    nl_pq_bounds *bounds;
+};
+
+nl_parquet_options nl_parquet_defaults(void)
+{
+    return (nl_parquet_options){
+        .codec = NL_CODEC_ZSTD,
+        .group_rows = (size_t)2 * NL_BATCH_ROWS,
+        .group_bytes = (size_t)32 << 20,
+        .page_bytes = (size_t)1 << 20,
+        .bound_bytes = 32,
+    };
+}
+
+nilas_status nl_parquet_codec_parse(const char *name, nl_codec *out, nilas_error *err)
+{
+    static const nl_codec choices[] = {NL_CODEC_ZSTD,    NL_CODEC_SNAPPY, NL_CODEC_GZIP,
+                                       NL_CODEC_LZ4_RAW, NL_CODEC_BROTLI, NL_CODEC_NONE};
+    if (strcasecmp(name, "lz4_raw") == 0) name = "lz4";
+    if (strcasecmp(name, "none") == 0) name = "uncompressed";
+    for (size_t i = 0; i < NL_COUNT(choices); i++) {
+        if (strcasecmp(name, nl_codec_name(choices[i])) != 0) continue;
+        *out = choices[i];
+        return NILAS_OK;
+    }
+    return nl_fail(err, NILAS_INVALID,
+                   "'%.100s' is no Parquet codec; use zstd, snappy, gzip, lz4, brotli or uncompressed", name);
+}
+
+static void release_rows(group *rows)
+{
+    for (size_t i = 0; i < rows->runs.len; i++) nl_column_release(rows->runs.items[i].batch);
+    rows->runs.len = 0;
+}
+
+static void free_group(void *arg)
+{
+    group *rows = arg;
+    if (!rows) return;
+    release_rows(rows);
+    free(rows->runs.items);
+    for (size_t i = 0; i < rows->writer->layout.leaves.len; i++) nl_pq_encoded_free(&rows->chunks[i]);
+    free(rows);
+}
+
+void nl_parquet_writer_free(nl_parquet_writer *writer)
+{
+    if (!writer) return;
+    nl_pipeline_free(writer->encoding, free_group);
+    free_group(writer->gathering);
+    for (size_t i = 0; writer->bounds && i < writer->layout.leaves.len; i++)
+        nl_pq_bounds_free(&writer->bounds[i]);
+    nl_pq_layout_free(&writer->layout);
+    nl_buf_free(&writer->unsent);
+    nl_buf_free(&writer->described_groups);
+    free(writer->offsets.items);
+    free(writer);
+}
+
+nilas_status nl_parquet_writer_open(nl_ctx *ctx, const nl_field *schema, const nl_parquet_options *options,
+                                    nl_sink *sink, nl_parquet_writer **out, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_parquet_writer *writer = calloc(1, sizeof *writer);
+    NL_TRY_ALLOC(writer);
+    writer->ctx = ctx;
+    writer->sink = sink;
+    nl_parquet_options *chosen = &writer->options;
+    *chosen = options ? *options : nl_parquet_defaults();
+    if (chosen->codec == NL_CODEC_ZSTD && !chosen->level) chosen->level = 1;
+    if (nl_pq_codec_number(chosen->codec) < 0 || !chosen->group_rows || !chosen->page_bytes)
+        NL_CHECK(nl_fail(err, NILAS_INVALID, "Parquet needs one of its own codecs, and sizes above zero"));
+    NL_CHECK(nl_pq_lay_out(schema, &writer->layout, err));
+    size_t leaf_count = writer->layout.leaves.len;
+    writer->metrics = NL_ARENA_NEW(&writer->layout.arena, nl_parquet_metrics, leaf_count);
+    writer->bounds = NL_ARENA_NEW(&writer->layout.arena, nl_pq_bounds, leaf_count);
+    nl_buf_put_str(&writer->unsent, NL_PQ_MAGIC);
+    NL_CHECK_ALLOC(writer->metrics && writer->bounds && !writer->unsent.failed);
+    *out = writer;
+    writer = NULL;
+cleanup:
+    nl_parquet_writer_free(writer);
+    return status;
+}
+
+static nilas_status encode_leaf(void *arg, size_t index, nilas_error *err)
+{
+    group *rows = arg;
+    return nl_pq_encode(rows->writer->layout.leaves.items[index], rows->runs.items, rows->runs.len,
+                        &rows->writer->options, &rows->chunks[index], err);
+}
+
+static nilas_status encode_group(void *arg, nilas_error *err)
+{
+    group *rows = arg;
+    size_t leaf_count = rows->writer->layout.leaves.len;
+    if (rows->bytes >= SMALL_BYTES)
+        NL_TRY(nl_parallel_for(rows->writer->ctx, leaf_count, encode_leaf, rows, err));
+    else
+        for (size_t i = 0; i < leaf_count; i++) NL_TRY(encode_leaf(rows, i, err));
+    release_rows(rows);
+    return NILAS_OK;
+}
+
+static nilas_status send_unsent(nl_parquet_writer *writer, nilas_error *err)
+{
+    NL_TRY_ALLOC(!writer->unsent.failed);
+    if (writer->unsent.len) NL_TRY(nl_sink_write(writer->sink, writer->unsent.data, writer->unsent.len, err));
+    writer->unsent.len = 0;
+    return NILAS_OK;
+}
+
+static nilas_status send(nl_parquet_writer *writer, nl_view bytes, nilas_error *err)
+{
+    if (writer->unsent.len >= SMALL_BYTES || bytes.len >= SMALL_BYTES) NL_TRY(send_unsent(writer, err));
+    if (bytes.len >= SMALL_BYTES) return nl_sink_write(writer->sink, bytes.data, bytes.len, err);
+    nl_buf_put_view(&writer->unsent, bytes);
+    return NILAS_OK;
+}
+
+static nilas_status send_group(nl_parquet_writer *writer, const group *rows, nilas_error *err)
+{
+    int64_t offset = (int64_t)(writer->sink->size + writer->unsent.len);
+    nl_pq_describe_group(&writer->described_groups, &writer->layout, rows->chunks, writer->options.codec,
+                         (int64_t)rows->rows, offset);
+    NL_TRY_ALLOC(!writer->described_groups.failed && NL_VEC_PUSH(&writer->offsets, offset));
+    writer->rows += (int64_t)rows->rows;
+    writer->buffered_bytes -= rows->bytes;
+    writer->encoded_bytes += rows->bytes;
+    for (size_t i = 0; i < writer->layout.leaves.len; i++) {
+        const nl_pq_encoded *chunk = &rows->chunks[i];
+        writer->metrics[i].stored_bytes += (int64_t)chunk->pages.len;
+        writer->metrics[i].value_count += chunk->value_count;
+        writer->metrics[i].null_count += chunk->null_count;
+        NL_TRY_ALLOC(nl_pq_bounds_widen(writer->layout.leaves.items[i], &writer->bounds[i], &chunk->bounds));
+        NL_TRY(send(writer, nl_buf_view(&chunk->pages), err));
+    }
+    return NILAS_OK;
+}
+
+static size_t groups_encoding(const nl_parquet_writer *writer)
+{
+    return writer->encoding ? nl_pipeline_len(writer->encoding) : 0;
+}
+
+static nilas_status send_oldest(nl_parquet_writer *writer, nilas_error *err)
+{
+    void *rows = NULL;
+    nilas_status status = nl_pipeline_pop(writer->encoding, &rows, err);
+    if (status == NILAS_OK) status = send_group(writer, rows, err);
+    free_group(rows);
+    return status;
+}
+
+static nilas_status end_group(nl_parquet_writer *writer, nilas_error *err)
+{
+    group *rows = writer->gathering;
+    if (!writer->encoding) NL_TRY_ALLOC(writer->encoding = nl_pipeline_new(writer->ctx));
+    NL_TRY(nl_pipeline_push(writer->encoding, encode_group, rows, err));
+    writer->gathering = NULL;
+    while (groups_encoding(writer) > (size_t)writer->ctx->threads ||
+           (groups_encoding(writer) > 1 && writer->buffered_bytes > writer->ctx->memory_bytes / 2))
+        NL_TRY(send_oldest(writer, err));
+    return NILAS_OK;
+}
+
+nilas_status nl_parquet_write(nl_parquet_writer *writer, const nl_column *batch, nilas_error *err)
+{
+    NL_TRY(nl_ctx_check(writer->ctx, err));
+    if (!batch->length) return NILAS_OK;
+    const nl_parquet_options *options = &writer->options;
+    size_t leaf_count = writer->layout.leaves.len;
+    size_t row_bytes = nl_column_size(batch) / batch->length + 1;
+    for (size_t start = 0, count = 0; start < batch->length; start += count) {
+        if (!writer->gathering)
+            NL_TRY_ALLOC(writer->gathering = calloc(1, sizeof(group) + leaf_count * sizeof(nl_pq_encoded)));
+        group *rows = writer->gathering;
+        rows->writer = writer;
+        count = NL_MIN(batch->length - start, options->group_rows - rows->rows);
+        count = NL_MIN(count, (options->group_bytes - rows->bytes) / row_bytes + 1);
+        NL_TRY_ALLOC(NL_VEC_RESERVE(&rows->runs, 1));
+        rows->runs.items[rows->runs.len++] = (nl_pq_rows){nl_column_retain(batch), start, count};
+        size_t bytes = count * row_bytes + leaf_count * COLUMN_OVERHEAD_BYTES;
+        rows->rows += count;
+        rows->bytes += bytes;
+        writer->buffered_bytes += bytes;
+        if (rows->rows == options->group_rows || rows->bytes >= options->group_bytes)
+            NL_TRY(end_group(writer, err));
+    }
+    return NILAS_OK;
+}
+
+uint64_t nl_parquet_writer_size(const nl_parquet_writer *writer)
+{
+    uint64_t sent = writer->sink->size + writer->unsent.len;
+    double ratio = writer->encoded_bytes ? (double)sent / (double)writer->encoded_bytes : 0.25;
+    return sent + writer->described_groups.len + (uint64_t)((double)writer->buffered_bytes * ratio);
+}
+
+size_t nl_parquet_writer_buffered(const nl_parquet_writer *writer)
+{
+    return writer->buffered_bytes;
+}
+
+static nilas_status send_all_groups(nl_parquet_writer *writer, nilas_error *err)
+{
+    if (writer->gathering && groups_encoding(writer)) NL_TRY(end_group(writer, err));
+    while (groups_encoding(writer)) NL_TRY(send_oldest(writer, err));
+    if (!writer->gathering) return NILAS_OK;
+    NL_TRY(encode_group(writer->gathering, err));
+    NL_TRY(send_group(writer, writer->gathering, err));
+    free_group(writer->gathering);
+    writer->gathering = NULL;
+    return NILAS_OK;
+}
+
+nilas_status nl_parquet_writer_flush(nl_parquet_writer *writer, nilas_error *err)
+{
+    NL_TRY(send_all_groups(writer, err));
+    NL_TRY(send_unsent(writer, err));
+    nl_buf_free(&writer->unsent);
+    return NILAS_OK;
+}
+
+static void complete_metrics(const nl_pq_node *leaf, const nl_pq_bounds *bounds, nl_parquet_metrics *metrics)
+{
+    metrics->field = leaf->field;
+    metrics->repeated = leaf->rep > 0;
+    metrics->nan_count = leaf->type == NL_PQ_FLOAT || leaf->type == NL_PQ_DOUBLE ? bounds->nan_count : -1;
+    if (!bounds->known) return;
+    metrics->lower = nl_pq_value_of(leaf, nl_buf_view(&bounds->lower));
+    metrics->upper = nl_pq_value_of(leaf, nl_buf_view(&bounds->upper));
+}
+
+nilas_status nl_parquet_writer_finish(nl_parquet_writer *writer, nl_parquet_summary *out, nilas_error *err)
+{
+    const nl_pq_layout *layout = &writer->layout;
+    NL_TRY(send_all_groups(writer, err));
+    nl_pq_describe_file(&writer->unsent, layout, nl_buf_view(&writer->described_groups), writer->offsets.len,
+                        writer->rows);
+    NL_TRY(send_unsent(writer, err));
+    if (!out) return NILAS_OK;
+    for (size_t i = 0; i < layout->leaves.len; i++)
+        complete_metrics(layout->leaves.items[i], &writer->bounds[i], &writer->metrics[i]);
+    *out = (nl_parquet_summary){writer->rows,       (int64_t)writer->sink->size, writer->metrics,
+                                layout->leaves.len, writer->offsets.items,       writer->offsets.len};
+    return NILAS_OK;
+}
