@@ -10,6 +10,8 @@
 /* With fewer values than this, no encoding repays its own header. */
 #define FEW_VALUES 16
 #define SAMPLE_VALUES ((size_t)2048)
+/* Each split stream of a full page is then one of zstd's blocks, with a code of its own. */
+#define PAGE_ENTRIES ((size_t)128 << 10)
 
 typedef struct encoder {
     const nl_pq_node *leaf;
@@ -107,9 +109,13 @@ static nilas_status estimate(encoder *e, int encoding, bool compress, size_t *ou
     size_t count = NL_MIN(total, SAMPLE_VALUES);
     e->page.len = 0;
     put_values(e, encoding, (total - count) / 2, count);
-    nl_view sample = nl_buf_view(&e->page);
-    if (compress) NL_TRY(compress_page(e, &sample, err));
-    *out_bytes = sample.len * total / count;
+    NL_TRY_ALLOC(!e->page.failed);
+    e->compressed.len = 0;
+    size_t part = encoding == NL_PQ_STREAM_SPLIT && total > PAGE_ENTRIES / 4 ? count : e->page.len;
+    for (size_t at = 0; compress && at < e->page.len; at += part)
+        NL_TRY(nl_codec_compress(e->options->codec, e->options->level, nl_view_of(e->page.data + at, part),
+                                 &e->compressed, err));
+    *out_bytes = (compress ? e->compressed.len : e->page.len) * total / count;
     return NILAS_OK;
 }
 
@@ -210,7 +216,7 @@ static nilas_status put_levels(encoder *e, const nl_buf *all, extent page, uint8
 static size_t values_that_fit(const encoder *e, size_t start)
 {
     const nl_pq_values *values = &e->entries.values;
-    size_t most = NL_MIN(values->count - start, NL_BATCH_ROWS);
+    size_t most = NL_MIN(values->count - start, PAGE_ENTRIES);
     if (e->chunk->encoding == NL_PQ_RLE_DICTIONARY) return most;
     if (values->width) return NL_MIN(most, NL_MAX(e->options->page_bytes / values->width, 1));
     size_t count = 0;
@@ -233,7 +239,7 @@ static extent next_page(const encoder *e, extent last)
     uint8_t def = e->leaf->def;
     if (page.value + fit == entries->values.count) fit++; /* The nulls after the last value fit too. */
     size_t end = page.entry;
-    for (size_t most = NL_MIN(entries->count, end + NL_BATCH_ROWS); end < most && page.value_count < fit;
+    for (size_t most = NL_MIN(entries->count, end + PAGE_ENTRIES); end < most && page.value_count < fit;
          end++)
         page.value_count += defs[end] == def;
     for (; e->leaf->rep && end < entries->count && entries->reps.data[end]; end++)
