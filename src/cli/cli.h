@@ -100,5 +100,8 @@ const char *cli_colour(const cli *cli, cli_style style);
 #define CLI_NUMBER_SIZE 32
 const char *cli_bytes_text(uint64_t bytes, char out[CLI_NUMBER_SIZE]);
 const char *cli_count_text(int64_t count, char out[CLI_NUMBER_SIZE]);
+/* "1 row", "1,200 rows". Returns `out`. */
+#define CLI_PHRASE_SIZE 64
+const char *cli_counted(int64_t count, const char *noun, char out[CLI_PHRASE_SIZE]);
 
 #endif

@@ -11,8 +11,8 @@ nilas_status nl_create_table(nl_txn *txn, const char *table, const nl_field *sch
                              int format_version, const json_t *properties, nilas_error *err);
 
 /* `changes` is an object with any of these, which apply in this order. It is copied.
- *   "drop": ["COL,..."]  "rename": ["OLD:NEW,..."]  "widen": ["COL:TYPE,..."]  "add": ["COL:TYPE,..."]
- *   "partition_by": "SPEC"  "set": {"KEY": "VALUE"}  "unset": ["KEY"]
+ *   "unset": ["KEY"]  "set": {"KEY": "VALUE"}  "drop": ["COL,..."]  "rename": ["OLD:NEW,..."]
+ *   "widen": ["COL:TYPE,..."]  "add": ["COL:TYPE,..."]  "partition_by": "SPEC"
  * A COL may be a path such as address.city. Setting "format-version" upgrades the table. */
 nilas_status nl_alter_table(nl_txn *txn, const char *table, const json_t *changes, nilas_error *err);
 

@@ -3,8 +3,8 @@
 #ifndef NL_OPS_LOAD_H
 #define NL_OPS_LOAD_H
 
-#include "catalog/txn.h"
 #include "formats/input.h"
+#include "ops/result.h"
 
 typedef enum nl_load_mode { NL_LOAD_APPEND, NL_LOAD_OVERWRITE, NL_LOAD_UPSERT } nl_load_mode;
 
@@ -29,17 +29,6 @@ typedef struct nl_load_options {
     /* Works out the schema and counts the rows, and changes nothing. */
     bool dry_run;
 } nl_load_options;
-
-/* What a change to a table did. The commit may work the change out again, which updates this; so it must
- * outlive the transaction, and is final only after the commit. It starts as {0}. */
-typedef struct nl_change_result {
-    int64_t rows;         /* Written. */
-    int64_t deleted_rows; /* Taken out by key or by filter; those that an upsert replaced too. */
-    int64_t added_files;
-    int64_t removed_files;
-    int64_t snapshot_id; /* The new one; else the head, or NL_NO_SNAPSHOT, when nothing changed. */
-    nl_field *schema;    /* Only from a dry run: the table's as it would be. The caller frees it. */
-} nl_change_result;
 
 /* NILAS_INVALID when the options contradict each other. The loads check this too. */
 nilas_status nl_load_options_check(const nl_load_options *options, nilas_error *err);

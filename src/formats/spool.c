@@ -1,0 +1,142 @@
+/* The scratch file has no name and dies with the process, so it holds columns as they lie in memory. */
+#include "formats/spool.h"
+
+#include <unistd.h>
+
+#include "formats/codec.h"
+#include "io/local.h"
+
+#define SCRATCH_NAME "a scratch file (TMPDIR chooses its folder)"
+
+typedef struct item {
+    nl_column *batch; /* NULL when it is in the file. */
+    uint64_t offset;
+    size_t stored_bytes;
+    size_t plain_bytes;
+} item;
+
+struct nl_spool {
+    nl_field *schema;
+    size_t memory_left;
+    NL_VEC(item) items;
+    int fd;
+    uint64_t file_bytes;
+};
+
+nl_spool *nl_spool_new(const nl_field *schema, size_t memory_bytes)
+{
+    nl_spool *spool = malloc(sizeof *spool);
+    if (!spool) return NULL;
+    *spool = (nl_spool){.schema = nl_field_copy(schema), .memory_left = memory_bytes, .fd = -1};
+    if (spool->schema) return spool;
+    free(spool);
+    return NULL;
+}
+
+static void put_part(nl_buf *out, const nl_buf *part, size_t len)
+{
+    nl_buf_put_u64(out, len);
+    nl_buf_put(out, part->data, len);
+}
+
+static void put_column(nl_buf *out, const nl_column *column)
+{
+    size_t rows = column->length;
+    size_t data_bytes = column->kind == NL_BOOL ? (rows + 7) / 8 : rows * column->width;
+    if (nl_kind_is_bytes(column->kind)) data_bytes = (size_t)nl_column_offsets(column)[rows];
+    nl_buf_put_u64(out, rows);
+    nl_buf_put_u64(out, column->null_count);
+    put_part(out, &column->validity, column->null_count && column->kind != NL_UNKNOWN ? (rows + 7) / 8 : 0);
+    put_part(out, &column->offsets, nl_kind_has_offsets(column->kind) ? (rows + 1) * sizeof(int32_t) : 0);
+    put_part(out, &column->data, data_bytes);
+    for (size_t i = 0; i < column->child_count; i++) put_column(out, column->children[i]);
+}
+
+static bool take_column(nl_cursor *in, nl_column *column)
+{
+    column->length = nl_cursor_u64(in);
+    column->null_count = nl_cursor_u64(in);
+    nl_buf *parts[] = {&column->validity, &column->offsets, &column->data};
+    for (size_t i = 0; i < NL_COUNT(parts); i++) {
+        parts[i]->len = 0;
+        nl_buf_put_view(parts[i], nl_cursor_bytes(in, nl_cursor_u64(in)));
+        if (parts[i]->failed) return false;
+    }
+    for (size_t i = 0; i < column->child_count; i++)
+        if (!take_column(in, column->children[i])) return false;
+    return true;
+}
+
+static nilas_status store(nl_spool *spool, const nl_column *batch, item *out, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_buf plain = {0};
+    nl_buf stored = {0};
+    if (spool->fd < 0) NL_CHECK(nl_local_scratch(&spool->fd, err));
+    put_column(&plain, batch);
+    NL_CHECK_ALLOC(!plain.failed);
+    NL_CHECK(nl_codec_compress(NL_CODEC_LZ4_FRAME, 0, nl_buf_view(&plain), &stored, err));
+    NL_CHECK(nl_fd_write_at(spool->fd, SCRATCH_NAME, spool->file_bytes, stored.data, stored.len, err));
+    *out = (item){NULL, spool->file_bytes, stored.len, plain.len};
+    spool->file_bytes += stored.len;
+cleanup:
+    nl_buf_free(&plain);
+    nl_buf_free(&stored);
+    return status;
+}
+
+nilas_status nl_spool_add(nl_spool *spool, const nl_column *batch, nilas_error *err)
+{
+    NL_TRY_ALLOC(NL_VEC_RESERVE(&spool->items, 1));
+    item *added = &spool->items.items[spool->items.len];
+    size_t size = nl_column_size(batch) + (batch->child_count + 1) * sizeof *batch;
+    if (size <= spool->memory_left) {
+        spool->memory_left -= size;
+        *added = (item){.batch = nl_column_retain(batch)};
+    } else {
+        NL_TRY(store(spool, batch, added, err));
+    }
+    spool->items.len++;
+    return NILAS_OK;
+}
+
+size_t nl_spool_count(const nl_spool *spool)
+{
+    return spool->items.len;
+}
+
+nilas_status nl_spool_read(const nl_spool *spool, size_t index, nl_column **out, nilas_error *err)
+{
+    const item *wanted = &spool->items.items[index];
+    if (wanted->batch) {
+        *out = nl_column_retain(wanted->batch);
+        return NILAS_OK;
+    }
+    nilas_status status = NILAS_OK;
+    nl_buf stored = {0};
+    nl_buf plain = {0};
+    nl_column *batch = nl_column_new(spool->schema);
+    NL_CHECK_ALLOC(batch && nl_buf_extend(&stored, wanted->stored_bytes));
+    NL_CHECK(nl_fd_read_at(spool->fd, SCRATCH_NAME, wanted->offset, stored.data, stored.len, err));
+    NL_CHECK(nl_codec_decompress_exact(NL_CODEC_LZ4_FRAME, nl_buf_view(&stored), wanted->plain_bytes, &plain,
+                                       err));
+    nl_cursor in = nl_cursor_of(nl_buf_view(&plain));
+    NL_CHECK_ALLOC(take_column(&in, batch));
+    *out = batch;
+    batch = NULL;
+cleanup:
+    nl_column_release(batch);
+    nl_buf_free(&stored);
+    nl_buf_free(&plain);
+    return status;
+}
+
+void nl_spool_free(nl_spool *spool)
+{
+    if (!spool) return;
+    for (size_t i = 0; i < spool->items.len; i++) nl_column_release(spool->items.items[i].batch);
+    if (spool->fd >= 0) close(spool->fd);
+    free(spool->items.items);
+    nl_field_free(spool->schema);
+    free(spool);
+}

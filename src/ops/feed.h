@@ -1,0 +1,16 @@
+/* A change feed boiled down to one final row, or a deletion, for each key.
+ * The rows wait on disk once they pass the memory budget; the keys stay in memory. */
+#ifndef NL_OPS_FEED_H
+#define NL_OPS_FEED_H
+
+#include "ops/keys.h"
+#include "ops/load.h"
+
+/* Drains `rows`, and adds each key to `keys`, which was started with columns of `schema`. *out gives the rows
+ * that won and do not delete, their `chosen` columns fitted to `schema`, which it borrows. Uses `order_by`
+ * and `delete_when`. */
+nilas_status nl_feed_read(nl_ctx *ctx, nl_stream *rows, const nl_field *chosen, const nl_field *schema,
+                          const nl_load_options *options, nl_key_set *keys, nl_stream **out,
+                          nilas_error *err);
+
+#endif
