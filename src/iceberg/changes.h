@@ -24,7 +24,7 @@ static inline bool nl_step_allows(nl_step step, const nl_snapshot *snapshot)
 }
 
 typedef struct nl_changes_options {
-    /* The columns in which rows are compared, with no metadata columns; NULL is nl_changes_schema(). */
+    /* The columns in which rows are compared. NULL is nl_changes_schema() of the current schema of `to`. */
     const nl_field *schema;
     const nl_expr *filter; /* Only rows for which it is true count, on either side. May be NULL. */
     /* Rows that are equal in `schema` on both sides, such as those that a copy-on-write rewrite carried
@@ -32,7 +32,9 @@ typedef struct nl_changes_options {
      * in table order may have changed. So it does the rows of a file whose sequence number changed. */
     bool keep_carried;
     nl_step step;
-    nl_scan_stats *stats; /* What planning itself reads is added. May be NULL. */
+    nl_scan_stats *stats; /* What is read is added. May be NULL. */
+    bool has_limit;       /* For nl_changes_open(). */
+    int64_t limit;
 } nl_changes_options;
 
 /* Scan each plan with nl_scan_open(), with any columns. With `keep_carried`, a task with no `rows` is a whole
@@ -51,9 +53,8 @@ nilas_status nl_changes_plan(nl_ctx *ctx, nl_version from, nl_version to, const 
 /* Releases the plans and leaves {0}. */
 void nl_changes_free(nl_changes *changes);
 
-/* A schema that holds the rows of both ends: that of `to` (the current one if it is the current snapshot),
- * widened and made optional where `from` needs it. The caller frees *out. */
-nilas_status nl_changes_schema(nl_version from, nl_version to, nl_field **out, nilas_error *err);
+/* A copy of `schema`, widened and made optional where the rows of `from` need it. The caller frees *out. */
+nilas_status nl_changes_schema(const nl_field *schema, nl_version from, nl_field **out, nilas_error *err);
 
 /* Plans and streams: the columns of options->schema, then `_change`, which is "delete" for all the first
  * rows and "insert" for the rest. `options` may be NULL. */

@@ -198,22 +198,6 @@ static void put_key(nl_buf *key, const nl_column *column, size_t row, bool is_nu
         nl_buf_put_row_key(key, column, row);
 }
 
-/* Adds the field `id` of `from` to `to`, with the structs around it. */
-static bool add_key_field(nl_field *to, const nl_field *from, int32_t id)
-{
-    for (size_t i = 0; i < from->child_count; i++) {
-        const nl_field *child = from->children[i];
-        if (child->id != id && (child->kind != NL_STRUCT || !nl_field_find_id(child, id))) continue;
-        int index = nl_field_index_of_id(to, child->id);
-        nl_field alone = *child;
-        alone.required = false;
-        if (child->id != id) alone.child_count = 0;
-        nl_field *added = index >= 0 ? to->children[index] : nl_field_add_take(to, nl_field_copy(&alone));
-        return added && (child->id == id || add_key_field(added, child, id));
-    }
-    return true;
-}
-
 /* A key column may have been dropped since, and its deletes still count. */
 static nilas_status plan_keys(unit *one, nilas_error *err)
 {
@@ -222,9 +206,9 @@ static nilas_status plan_keys(unit *one, nilas_error *err)
     NL_TRY_ALLOC(one->schema = nl_field_new("keys", NL_STRUCT));
     for (size_t i = 0; i < file->entry.equality_count; i++) {
         int32_t id = file->entry.equality_ids[i];
-        NL_TRY_ALLOC(add_key_field(one->schema, metadata->schema->root, id));
+        NL_TRY_ALLOC(nl_schema_select(one->schema, metadata->schema->root, id));
         for (size_t s = metadata->schema_count; s > 0 && !nl_field_find_id(one->schema, id); s--)
-            NL_TRY_ALLOC(add_key_field(one->schema, metadata->schemas[s - 1].root, id));
+            NL_TRY_ALLOC(nl_schema_select(one->schema, metadata->schemas[s - 1].root, id));
         if (!nl_field_find_id(one->schema, id))
             return nl_fail(err, NILAS_CORRUPT,
                            "%s: it deletes by field id %d, which is no column of the table", file->location,

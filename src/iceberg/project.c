@@ -83,6 +83,22 @@ static nl_field *copy_alone(const nl_field *field)
     return nl_field_copy(&shallow);
 }
 
+bool nl_schema_select(nl_field *to, const nl_field *from, int32_t id)
+{
+    for (size_t i = 0; i < from->child_count; i++) {
+        const nl_field *child = from->children[i];
+        if (child->id != id && (child->kind != NL_STRUCT || !nl_field_find_id(child, id))) continue;
+        int index = nl_field_index_of_id(to, child->id);
+        if (child->id == id) {
+            if (index >= 0) nl_field_remove(to, (size_t)index);
+            return nl_field_add_take(to, nl_field_copy(child)) != NULL;
+        }
+        nl_field *around = index >= 0 ? to->children[index] : nl_field_add_take(to, copy_alone(child));
+        return around && nl_schema_select(around, child, id);
+    }
+    return true;
+}
+
 nilas_status nl_projector_init(nl_projector *projector, const nl_plan_file *file, size_t task,
                                const nl_parquet_reader *reader, nilas_error *err)
 {
@@ -188,17 +204,25 @@ static bool choose_method(const nl_field *stored, const nl_field *wanted, method
     return true;
 }
 
+static bool same_label(const nl_field *a, const nl_field *b)
+{
+    return a->id == b->id && strcmp(a->name, b->name) == 0;
+}
+
 /* Steps into a child of the file, and marks it to be read. */
-static bool enter(const source *parent, size_t child, source *out, size_t *out_index)
+static nilas_status enter(const source *parent, size_t child, source *out, size_t *out_index,
+                          nilas_error *err)
 {
     *out = (source){parent->stored->children[child], parent->with_ids->children[child]};
+    for (size_t i = 0; i < child; i++)
+        if (same_label(parent->stored->children[i], out->stored))
+            return nl_fail(err, NILAS_UNSUPPORTED, "two columns are called '%s'", out->stored->name);
     for (*out_index = 0; *out_index < parent->to_read->child_count; ++*out_index) {
         out->to_read = parent->to_read->children[*out_index];
-        if (out->to_read->id == out->stored->id && strcmp(out->to_read->name, out->stored->name) == 0)
-            return true;
+        if (same_label(out->to_read, out->stored)) return NILAS_OK;
     }
-    out->to_read = nl_field_add_take(parent->to_read, copy_alone(out->stored));
-    return out->to_read != NULL;
+    NL_TRY_ALLOC(out->to_read = nl_field_add_take(parent->to_read, copy_alone(out->stored)));
+    return NILAS_OK;
 }
 
 static int find_child(const source *parent, const nl_field *wanted, size_t index)
@@ -226,7 +250,7 @@ static nilas_status plan_children(nl_projector *projector, const source *from, n
         int found = find_child(from, node->field, i);
         source inner;
         if (found >= 0) {
-            NL_TRY_ALLOC(enter(from, (size_t)found, &inner, &child->index));
+            NL_TRY(enter(from, (size_t)found, &inner, &child->index, err));
             NL_TRY(plan_stored(projector, &inner, child, err));
             if (child->method == AS_STORED) plan_numbered(projector, child);
         } else if (!plan_numbered(projector, child)) {

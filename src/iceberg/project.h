@@ -6,6 +6,10 @@
 #include "formats/parquet/reader.h"
 #include "iceberg/plan.h"
 
+/* Adds to `to` a copy of the field `id` of `from`, within the structs around it; nothing if there is none.
+ * False when memory ran out. */
+bool nl_schema_select(nl_field *to, const nl_field *from, int32_t id);
+
 /* How to make one column. Immutable once planned. */
 typedef struct nl_projection nl_projection;
 

@@ -30,11 +30,8 @@ static inline void nl_source_close(nl_source *source)
     if (source) source->close(source);
 }
 
-/* Finds the current metadata file of a table's folder, or of its metadata/ folder: by version-hint.text,
- * else the highest version, which is refused where it would be a guess. A file's path comes back as it is.
- * *out is absolute, and for free(). */
-nilas_status nl_source_find_metadata(nl_ctx *ctx, const char *path, char **out, nilas_error *err);
-/* Loads that file, with no catalog. A table that was copied elsewhere is read from where it now lies. */
+/* Loads a table by its folder or a metadata file, with no catalog. One that was copied elsewhere is read from
+ * where it now lies. */
 nilas_status nl_source_load_path(nl_ctx *ctx, const char *path, nl_metadata **out, nilas_error *err);
 
 #endif
