@@ -26,6 +26,8 @@ static nilas_status table_options(const nl_metadata *metadata, nl_parquet_option
     int64_t level = nl_metadata_property_int(metadata, "write.parquet.compression-level", 0);
     options->level = (int)NL_MAX(NL_MIN(level, 100), -100);
     options->bound_bytes = BOUND_BYTES;
+    options->v1_encodings =
+        nl_str_equal(nl_metadata_property(metadata, "nilas.parquet.encodings", NULL), "v1");
     lower_to_property(&options->group_bytes, metadata, "write.parquet.row-group-size-bytes");
     lower_to_property(&options->group_rows, metadata, "write.parquet.row-group-limit");
     lower_to_property(&options->page_bytes, metadata, "write.parquet.page-size-bytes");
