@@ -55,6 +55,21 @@ static nilas_status read_plain_bytes(nl_pq_decoder *decoder, size_t count, nl_bu
                                  : NILAS_OK;
 }
 
+static void release_page(void *holder)
+{
+    nl_column_release(holder);
+}
+
+void nl_pq_decoder_lend(nl_pq_decoder *decoder, nl_column *column)
+{
+    if (decoder->encoding != NL_PQ_DELTA_LENGTHS || !decoder->holder || !nl_kind_is_bytes(column->kind))
+        return;
+    nl_buf_free(&column->data);
+    column->data.data = (uint8_t *)decoder->bytes.at;
+    column->owner = nl_column_retain(decoder->holder);
+    column->release_owner = release_page;
+}
+
 static nilas_status read_length_bytes(nl_pq_decoder *decoder, size_t count, nl_buf *data, uint32_t *ends,
                                       nilas_error *err)
 {
@@ -64,6 +79,10 @@ static nilas_status read_length_bytes(nl_pq_decoder *decoder, size_t count, nl_b
     for (size_t i = 0; i < count; i++) ends[i] = (uint32_t)(end += ends[i]);
     nl_view bytes = nl_cursor_bytes(&decoder->bytes, end - data->len);
     if (decoder->bytes.failed) return damaged(err);
+    if (data->data && !data->cap) {
+        data->len += bytes.len;
+        return NILAS_OK;
+    }
     NL_TRY(reserve_bytes(data, bytes.len, err));
     nl_buf_put_view(data, bytes);
     return NILAS_OK;
@@ -115,9 +134,13 @@ static nilas_status read_bytes(nl_pq_decoder *decoder, size_t count, nl_buf *dat
 
 static bool is_ascii(const uint8_t *bytes, size_t len)
 {
-    uint8_t all = 0;
-    for (size_t i = 0; i < len; i++) all |= bytes[i];
-    return all < 0x80;
+    uint64_t words[4] = {0};
+    size_t at = 0;
+    for (; at + sizeof words <= len; at += sizeof words)
+#pragma GCC unroll 4
+        for (size_t i = 0; i < NL_COUNT(words); i++) words[i] |= nl_load_u64(bytes + at + i * 8);
+    for (; at < len; at++) words[0] |= bytes[at];
+    return !((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080);
 }
 
 /* Of the last `count` values. */
@@ -350,6 +373,7 @@ nilas_status nl_pq_decoder_start(nl_pq_decoder *decoder, const nl_pq_page *page,
         return nl_fail(err, NILAS_CORRUPT, "a page has encoding %d, which does not suit it", encoding);
     decoder->encoding = encoding;
     decoder->bytes = nl_cursor_of(page->values);
+    decoder->holder = page->holder;
     decoder->position = 0;
     if (page->is_dictionary) return load_dictionary(decoder, page, err);
     if (encoding >= NL_PQ_DELTA && encoding <= NL_PQ_DELTA_PREFIXES && !decoder->deltas)

@@ -14,7 +14,8 @@ typedef struct nl_pq_decoder {
     const nl_pq_node *leaf;
     int encoding;
     nl_cursor bytes;
-    size_t position; /* Values given so far, where the encoding has no cursor. */
+    const nl_column *holder; /* The page's. */
+    size_t position;         /* Values given so far, where the encoding has no cursor. */
     nl_pq_runs runs;
     nl_pq_delta *deltas; /* Integers or lengths, then prefix lengths. */
     nl_buf previous;     /* The value that the next prefix is taken from. */
@@ -30,6 +31,9 @@ size_t nl_pq_slot_width(const nl_pq_node *leaf);
 
 /* Takes a dictionary page whole, or gets ready for a data page's values. */
 nilas_status nl_pq_decoder_start(nl_pq_decoder *decoder, const nl_pq_page *page, nilas_error *err);
+/* Promises that all values of `column`, which is empty, will come from this page. Where the page holds
+ * them as Arrow does, the column then borrows them. */
+void nl_pq_decoder_lend(nl_pq_decoder *decoder, nl_column *column);
 /* Appends values to the buffers of `column`, and leaves its length to the caller. */
 nilas_status nl_pq_decode(nl_pq_decoder *decoder, size_t count, nl_column *column, nilas_error *err);
 void nl_pq_decoder_end(nl_pq_decoder *decoder);

@@ -26,8 +26,13 @@ INLINE key key_of(nl_view value)
     const uint8_t *at = value.data;
     size_t len = value.len;
     if (len > SHORT_BYTES) return (key){nl_hash64(at, len), 0, len};
-    if (len >= 8) return (key){nl_load_u64(at), nl_load_u64(at + len - 8), len};
-    if (len >= 4) return (key){nl_load_u32(at), nl_load_u32(at + len - 4), len};
+    if (len >= 4) {
+        /* Four overlapping words cover 4 to 16 bytes, with no branch on the length. */
+        size_t inward = len / 8 * 4;
+        const uint8_t *last = at + len - 4;
+        return (key){nl_load_u32(at) | (uint64_t)nl_load_u32(at + inward) << 32,
+                     nl_load_u32(last) | (uint64_t)nl_load_u32(last - inward) << 32, len};
+    }
     return (key){len ? at[0] | (uint64_t)at[len / 2] << 8 | (uint64_t)at[len - 1] << 16 : 0, 0, len};
 }
 

@@ -137,6 +137,8 @@ static nilas_status choose_direct(encoder *e, size_t *out_bytes, nilas_error *er
     size_t plain_bytes = *out_bytes;
     NL_TRY(estimate(e, encoding, real, &bytes, err));
     if (real) NL_TRY(estimate(e, NL_PQ_PLAIN, true, &plain_bytes, err));
+    /* zstd takes shorter matches in a sample than it will in a large page. */
+    if (real && values->count > PAGE_ENTRIES / 4) plain_bytes += plain_bytes / 2;
     if (bytes < plain_bytes) e->chunk->encoding = encoding;
     *out_bytes = NL_MIN(bytes, plain_bytes);
     return NILAS_OK;

@@ -268,7 +268,7 @@ static void reserve_like_start(const piece *at, size_t rows, size_t max_bytes)
     nl_buf *buffers[] = {&at->values->data, &at->values->offsets};
     for (size_t i = 0; i < NL_COUNT(buffers) && at->rows < rows; i++) {
         size_t more = NL_MIN(buffers[i]->len * (rows - at->rows) / at->rows, max_bytes);
-        if (more) nl_buf_reserve(buffers[i], more);
+        if (more && buffers[i]->cap) nl_buf_reserve(buffers[i], more);
     }
 }
 
@@ -279,6 +279,7 @@ static nilas_status fill(nl_pq_leaf *leaf, size_t rows, size_t max_bytes, piece 
     levels step;
     while (to->rows < rows || repeats) {
         NL_TRY(need_page(leaf, err));
+        if (!repeats && !to->rows && leaf->page_left >= rows) nl_pq_decoder_lend(&leaf->decoder, to->values);
         if (is_full(leaf, to, max_bytes)) rows = to->rows;
         size_t value_bytes = NL_MAX(NL_MAX(leaf->decoder.value_bytes, to->values->width), 1);
         size_t started = rows - to->rows;

@@ -58,7 +58,7 @@ nilas_status nl_pq_pages_start(nl_pq_pages *pages, const nl_parquet_reader *read
 void nl_pq_pages_end(nl_pq_pages *pages)
 {
     nl_buf_free(&pages->window.bytes);
-    nl_buf_free(&pages->plain);
+    nl_column_release(pages->plain);
     nl_buf_free(&pages->old_levels[0]);
     nl_buf_free(&pages->old_levels[1]);
 }
@@ -144,13 +144,16 @@ static nilas_status read_header(nl_pq_pages *pages, header *page, nilas_error *e
     return nl_fail(err, NILAS_CORRUPT, "its header is damaged");
 }
 
-static nilas_status decompress(nl_pq_pages *pages, nl_view *bytes, size_t size, nilas_error *err)
+static nilas_status decompress(nl_pq_pages *pages, nl_view *bytes, size_t size, nl_pq_page *page,
+                               nilas_error *err)
 {
     /* Some writers skip the codec for a page with no values. */
     if (pages->codec == NL_CODEC_NONE || (!bytes->len && !size)) return NILAS_OK;
-    pages->plain.len = 0;
-    NL_TRY(nl_codec_decompress_exact(pages->codec, *bytes, size, &pages->plain, err));
-    *bytes = nl_buf_view(&pages->plain);
+    /* The last page may be lent out; if not, its buffer comes straight back from the cache of blocks. */
+    nl_column_release(pages->plain);
+    NL_TRY_ALLOC(page->holder = pages->plain = nl_batch_new(0, 0));
+    NL_TRY(nl_codec_decompress_exact(pages->codec, *bytes, size, &pages->plain->data, err));
+    *bytes = nl_buf_view(&pages->plain->data);
     return NILAS_OK;
 }
 
@@ -190,7 +193,7 @@ static nilas_status open_page(nl_pq_pages *pages, const header *page, nl_view bo
     if (page->count < 0) return nl_fail(err, NILAS_CORRUPT, "its header has no valid count of values");
     *out = (nl_pq_page){page->type == NL_PQ_DICTIONARY_PAGE, page->encoding, (size_t)page->count};
     size_t size = (size_t)page->plain_size;
-    if (page->type != NL_PQ_DATA_PAGE_V2) NL_TRY(decompress(pages, &body, size, err));
+    if (page->type != NL_PQ_DATA_PAGE_V2) NL_TRY(decompress(pages, &body, size, out, err));
     nl_cursor cursor = nl_cursor_of(body);
     if (page->type == NL_PQ_DATA_PAGE && page->count) {
         nl_buf *recoded = pages->old_levels;
@@ -206,7 +209,7 @@ static nilas_status open_page(nl_pq_pages *pages, const header *page, nl_view bo
     }
     out->values = nl_view_of(cursor.at, nl_cursor_left(&cursor));
     if (page->type != NL_PQ_DATA_PAGE_V2 || page->uncompressed) return NILAS_OK;
-    return decompress(pages, &out->values, size - out->reps.len - out->defs.len, err);
+    return decompress(pages, &out->values, size - out->reps.len - out->defs.len, out, err);
 }
 
 static nilas_status read_page(nl_pq_pages *pages, nl_pq_page *out, bool *skipped, nilas_error *err)

@@ -13,6 +13,7 @@ typedef struct nl_pq_page {
     nl_view reps; /* Runs. */
     nl_view defs; /* Runs. */
     nl_view values;
+    const nl_column *holder; /* If not NULL, retaining it keeps `values` for longer. */
 } nl_pq_page;
 
 typedef struct nl_pq_pages {
@@ -24,7 +25,7 @@ typedef struct nl_pq_pages {
     size_t read_bytes; /* The least that is worth reading at once. */
     const nl_pq_span *loaded;
     nl_pq_span window;
-    nl_buf plain;
+    nl_column *plain; /* Its `data` is the page, decompressed. */
     nl_buf old_levels[2];
 } nl_pq_pages;
 

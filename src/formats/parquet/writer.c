@@ -44,7 +44,7 @@ nl_parquet_options nl_parquet_defaults(void)
         .codec = NL_CODEC_ZSTD,
         .group_rows = (size_t)2 * NL_BATCH_ROWS,
         .group_bytes = (size_t)32 << 20,
-        .page_bytes = (size_t)1 << 20,
+        .page_bytes = (size_t)8 << 20,
         .bound_bytes = 32,
     };
 }
