@@ -6,10 +6,12 @@
 #define MAX_ENTRIES ((size_t)UINT16_MAX)
 #define MAX_BYTES ((size_t)1 << 20)
 #define SHORT_BYTES 16
-/* Among n values drawn from d, about n * n / 2d repeat: 32 for this sample at the most entries. */
+/* A table of this size stays in the nearest cache. */
+#define FIRST_TABLE_BITS 14
+/* Among n values drawn from d, about n * n / 2d repeat: here, d may be up to 44,000. */
 #define SAMPLE_BITS 11
 #define SAMPLE ((size_t)1 << SAMPLE_BITS)
-#define LEAST_REPEATS 16
+#define LEAST_REPEATS 48
 #define GOLDEN 0x9e3779b97f4a7c15ULL
 
 /* Equal for equal values; and only for them, when they are short. */
@@ -64,6 +66,7 @@ static bool looks_distinct(const nl_pq_values *values)
 typedef struct table {
     uint16_t *slots; /* An entry's index and 1, or 0. */
     unsigned bits;
+    unsigned max_bits;
     key *keys;
     size_t max_entries;
 } table;
@@ -79,6 +82,18 @@ static bool add_entry(nl_pq_values *distinct, nl_view value)
     distinct->count++;
     distinct->bytes += value.len;
     return !distinct->slots.failed && !distinct->starts.failed && distinct->bytes <= MAX_BYTES;
+}
+
+static void enlarge(table *map, size_t entry_count)
+{
+    map->bits = map->max_bits;
+    size_t mask = ((size_t)1 << map->bits) - 1;
+    memset(map->slots, 0, sizeof *map->slots << map->bits);
+    for (size_t entry = 0; entry < entry_count; entry++) {
+        size_t slot = hash_of(map->keys[entry]) >> (64 - map->bits);
+        while (map->slots[slot]) slot = (slot + 1) & mask;
+        map->slots[slot] = (uint16_t)(entry + 1);
+    }
 }
 
 INLINE bool index_values(const nl_pq_values *from, size_t width, table map, nl_pq_values *distinct,
@@ -97,12 +112,15 @@ INLINE bool index_values(const nl_pq_values *from, size_t width, table map, nl_p
                 (value.len <= SHORT_BYTES || nl_view_equal(value, nl_pq_value_at(distinct, width, entry))))
                 break;
         }
-        if (!map.slots[slot]) {
-            if (distinct->count == map.max_entries || !add_entry(distinct, value)) return false;
-            map.keys[distinct->count - 1] = wanted;
-            map.slots[slot] = (uint16_t)distinct->count;
-        }
         indices[i] = map.slots[slot] - 1U;
+        if (map.slots[slot]) continue;
+        if (distinct->count == map.max_entries || !add_entry(distinct, value)) return false;
+        indices[i] = (uint32_t)distinct->count - 1;
+        map.keys[indices[i]] = wanted;
+        map.slots[slot] = (uint16_t)distinct->count;
+        if (map.bits == map.max_bits || distinct->count <= mask / 8) continue;
+        enlarge(&map, distinct->count);
+        mask = ((size_t)1 << map.bits) - 1;
     }
     return true;
 }
@@ -121,10 +139,12 @@ bool nl_pq_dictionary_build(const nl_pq_values *values, nl_pq_dictionary *dictio
 {
     table map = {.max_entries = NL_MIN(values->count / 2, MAX_ENTRIES)};
     if (!map.max_entries || looks_distinct(values)) return true;
-    map.bits = nl_pq_bit_width(map.max_entries) + 1;
+    map.max_bits = nl_pq_bit_width(map.max_entries) + 1;
+    map.bits = NL_MIN(map.max_bits, FIRST_TABLE_BITS);
     nl_buf slots = {0};
     nl_buf keys = {0};
-    nl_buf_fill(&slots, 0, sizeof *map.slots << map.bits);
+    if (nl_buf_reserve(&slots, sizeof *map.slots << map.max_bits))
+        nl_buf_fill(&slots, 0, sizeof *map.slots << map.bits);
     map.slots = (uint16_t *)(void *)slots.data;
     map.keys = nl_buf_extend(&keys, map.max_entries * sizeof *map.keys);
     uint32_t *indices = nl_buf_extend(&dictionary->indices, values->count * sizeof *indices);

@@ -151,6 +151,7 @@ static nilas_status choose_encoding(encoder *e, nilas_error *err)
     if (values->count < FEW_VALUES || e->leaf->type == NL_PQ_BOOLEAN) return NILAS_OK;
     size_t direct_bytes = 0;
     NL_TRY(choose_direct(e, &direct_bytes, err));
+    if (e->chunk->encoding == NL_PQ_DELTA && direct_bytes < values->count / 16) return NILAS_OK;
     NL_TRY_ALLOC(nl_pq_dictionary_build(values, &e->dictionary));
     const nl_pq_values *distinct = &e->dictionary.distinct;
     if (!distinct->count) return NILAS_OK;

@@ -15,6 +15,7 @@
 /* Of a remote file: a gap that is cheaper to read than to skip, and the most to fetch for one job. */
 #define JOIN_GAP_BYTES ((uint64_t)256 << 10)
 #define FETCH_BYTES ((uint64_t)8 << 20)
+#define REMOTE_THREADS 8
 
 typedef struct lane {
     const nl_pq_node *node;
@@ -52,6 +53,7 @@ typedef struct group {
 typedef struct file_stream {
     nl_stream base;
     nl_ctx *ctx;
+    nl_ctx workers; /* Its threads also cover the time spent waiting for a remote file. */
     nl_parquet_reader *reader;
     nl_pq_projection projection;
     NL_VEC(size_t) chosen;
@@ -194,9 +196,9 @@ static size_t job_share(const job *work)
 
 static bool has_room(const file_stream *stream)
 {
-    size_t per_thread = stream->ctx->threads > 1 ? BATCH_BYTES : 0;
+    size_t per_thread = stream->workers.threads > 1 ? BATCH_BYTES : 0;
     return stream->ahead_bytes <
-           NL_MIN(stream->ctx->memory_bytes / 2, per_thread * (size_t)stream->ctx->threads);
+           NL_MIN(stream->ctx->memory_bytes / 2, per_thread * (size_t)stream->workers.threads);
 }
 
 static nilas_status collect(file_stream *stream, job *work, nilas_error *err)
@@ -233,7 +235,7 @@ static nilas_status start_job(file_stream *stream, job *work, nilas_error *err)
 /* Starts what the next batch needs, and what else there is room for. */
 static nilas_status start_jobs(file_stream *stream, nilas_error *err)
 {
-    size_t max_open = (size_t)stream->ctx->threads * 2;
+    size_t max_open = (size_t)stream->workers.threads * 2;
     for (group **link = &stream->first; link == &stream->first || has_room(stream); link = &(*link)->next) {
         if (!*link && (stream->opened == stream->chosen.len || stream->open_count >= max_open)) break;
         if (!*link) NL_TRY(open_group(stream, link, err));
@@ -328,7 +330,7 @@ static nilas_status choose_groups(file_stream *stream, const size_t *groups, siz
         for (size_t j = 0; j < stream->projection.leaves.len && bytes < JOB_BYTES; j++)
             bytes += guess_bytes(&in, stream->projection.leaves.items[j]);
     }
-    if (bytes >= JOB_BYTES) NL_TRY_ALLOC(stream->pipeline = nl_pipeline_new(stream->ctx));
+    if (bytes >= JOB_BYTES) NL_TRY_ALLOC(stream->pipeline = nl_pipeline_new(&stream->workers));
     return NILAS_OK;
 }
 
@@ -339,6 +341,7 @@ nilas_status nl_parquet_read(nl_ctx *ctx, nl_parquet_reader *reader, const nl_fi
     NL_TRY_ALLOC(stream);
     atomic_fetch_add(&reader->holders, 1);
     stream->ctx = ctx;
+    stream->workers.threads = NL_MAX(ctx->threads, reader->file->remote ? REMOTE_THREADS : 1);
     stream->reader = reader;
     nilas_status status = nl_pq_project(&reader->layout, projection, &stream->projection, err);
     if (status == NILAS_OK) status = choose_groups(stream, groups, group_count, err);
