@@ -108,6 +108,13 @@ typedef struct nl_manifest {
     int64_t first_row_id; /* -1 when it has none. */
 } nl_manifest;
 
+/* How many live files it names, or -1. */
+static inline int64_t nl_manifest_live_count(const nl_manifest *manifest)
+{
+    bool known = manifest->added_files >= 0 && manifest->existing_files >= 0;
+    return known ? manifest->added_files + manifest->existing_files : -1;
+}
+
 /* Starts as {0}. */
 typedef struct nl_manifest_list {
     nl_manifest *items;
@@ -137,14 +144,14 @@ nilas_status nl_snapshot_files(nl_ctx *ctx, const nl_metadata *metadata, const n
                                unsigned flags, nl_data_files *files, nilas_error *err);
 
 /* A snapshot, or NULL for an empty table, with the metadata that holds it. */
-typedef struct nl_version {
+typedef struct nl_table_version {
     const nl_metadata *metadata;
     const nl_snapshot *snapshot;
-} nl_version;
+} nl_table_version;
 
 /* Appends the files that are live only in `to`, and only in `from`. The two need not be related.
  * Manifests that they share are not read. */
-nilas_status nl_snapshot_diff(nl_ctx *ctx, nl_version from, nl_version to, unsigned flags,
+nilas_status nl_snapshot_diff(nl_ctx *ctx, nl_table_version from, nl_table_version to, unsigned flags,
                               nl_data_files *added, nl_data_files *removed, nilas_error *err);
 
 #endif

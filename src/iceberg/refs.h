@@ -10,7 +10,13 @@
  * the rest with their snapshot's. `out_schema` may be NULL. NILAS_NOT_FOUND says what there is instead. */
 nilas_status nl_table_as_of(const nl_metadata *metadata, const char *as_of, const nl_snapshot **out_snapshot,
                             const nl_schema **out_schema, nilas_error *err);
+/* The same where a snapshot is needed: an empty table is NILAS_NOT_FOUND. */
+nilas_status nl_table_snapshot_at(const nl_metadata *metadata, const char *at, const nl_snapshot **out,
+                                  nilas_error *err);
 
+/* Points a branch anywhere, keeping its retention settings; makes it if it is missing. */
+nilas_status nl_table_move_branch(const nl_metadata *base, const char *branch, int64_t snapshot_id,
+                                  json_t *updates, nilas_error *err);
 /* Makes a branch or tag at `at` (as above), ignoring ref->snapshot_id. On one that exists it only sets the
  * retention settings given: NILAS_EXISTS if there are none, or if `at` would move it. */
 nilas_status nl_table_ref_create(const nl_metadata *base, const nl_table_ref *ref, const char *at,

@@ -17,6 +17,9 @@ nilas_status nl_metadata_update(const nl_metadata *base, const json_t *requireme
 
 /* Appends one update. NULL, as json_pack() gives on failure, is NILAS_NO_MEMORY. */
 nilas_status nl_updates_add_take(json_t *updates, json_t *update, nilas_error *err);
+/* The same for an update with one member besides its action. */
+nilas_status nl_updates_add_action_take(json_t *updates, const char *action, const char *key, json_t *value,
+                                        nilas_error *err);
 
 typedef struct nl_table_definition {
     const char *location;
@@ -39,6 +42,9 @@ nilas_status nl_updates_set_schema(json_t *updates, const nl_metadata *base, con
 /* Makes `partition_by`, read against the current schema of `base`, the default spec. */
 nilas_status nl_updates_set_spec(json_t *updates, const nl_metadata *base, const char *partition_by,
                                  nilas_error *err);
+/* The same from a list of partition fields with no ids, which it changes to fit the earlier specs. */
+nilas_status nl_updates_use_partition_fields(json_t *updates, const nl_metadata *base, json_t *fields,
+                                             nilas_error *err);
 /* A NULL value removes the property. */
 nilas_status nl_updates_set_property(json_t *updates, const char *key, const char *value, nilas_error *err);
 nilas_status nl_updates_set_ref(json_t *updates, const nl_table_ref *ref, nilas_error *err);
