@@ -135,7 +135,7 @@ static nilas_status copy_unshared(diff_side *side, const diff_side *other, nl_da
     return NILAS_OK;
 }
 
-nilas_status nl_snapshot_diff(nl_ctx *ctx, nl_table_version from, nl_table_version to, unsigned flags,
+nilas_status nl_snapshot_diff(nl_ctx *ctx, nl_version from, nl_version to, unsigned flags,
                               nl_data_files *added, nl_data_files *removed, nilas_error *err)
 {
     nilas_status status = NILAS_OK;

@@ -144,14 +144,14 @@ nilas_status nl_snapshot_files(nl_ctx *ctx, const nl_metadata *metadata, const n
                                unsigned flags, nl_data_files *files, nilas_error *err);
 
 /* A snapshot, or NULL for an empty table, with the metadata that holds it. */
-typedef struct nl_table_version {
+typedef struct nl_version {
     const nl_metadata *metadata;
     const nl_snapshot *snapshot;
-} nl_table_version;
+} nl_version;
 
 /* Appends the files that are live only in `to`, and only in `from`. The two need not be related.
  * Manifests that they share are not read. */
-nilas_status nl_snapshot_diff(nl_ctx *ctx, nl_table_version from, nl_table_version to, unsigned flags,
+nilas_status nl_snapshot_diff(nl_ctx *ctx, nl_version from, nl_version to, unsigned flags,
                               nl_data_files *added, nl_data_files *removed, nilas_error *err);
 
 #endif
