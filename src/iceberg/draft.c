@@ -53,8 +53,7 @@ nilas_status nl_draft_move(nl_draft *draft, const char *location, nilas_error *e
     NL_TRY_ALLOC(moves);
     const char *from = NULL;
     json_t *to = NULL;
-    json_object_foreach(json_object_get(base->json, NL_KEY_MOVES), from, to)
-    {
+    json_object_foreach (json_object_get(base->json, NL_KEY_MOVES), from, to) {
         char *now = json_is_string(to) ? nl_metadata_resolve(base, json_string_value(to)) : NULL;
         nilas_status status = nl_edit_set_take(moves, from, now ? nl_json_text(now) : NULL, err);
         free(now);
@@ -88,8 +87,7 @@ static nl_view surviving_log(const nl_draft *draft, nl_view log)
     if (!draft->removed.len || !all.len) return kept;
     nl_cursor in = nl_cursor_of(log);
     size_t next = 0; /* The log and the snapshots mostly run in the same order. */
-    NL_TEXT_EACH(&in, '[')
-    {
+    NL_TEXT_EACH (&in, '[') {
         int64_t id = nl_text_int(nl_text_member(nl_text_value(&in), "snapshot-id"), NL_NO_SNAPSHOT);
         const nl_snapshot *found = next < draft->snapshots.len && draft->snapshots.items[next].id == id
                                        ? &draft->snapshots.items[next]
@@ -119,7 +117,7 @@ static nl_view last_items(nl_view list, int64_t wanted)
     if (!all.len || wanted <= 0) return (nl_view){0};
     int64_t count = 0;
     nl_cursor in = nl_cursor_of(list);
-    NL_TEXT_EACH(&in, '[') count += nl_text_value(&in).len > 0;
+    NL_TEXT_EACH (&in, '[') count += nl_text_value(&in).len > 0;
     in = nl_cursor_of(all);
     for (; count > wanted; count--) {
         nl_text_value(&in);
@@ -285,45 +283,4 @@ nilas_status nl_draft_finish(nl_draft *draft, nl_metadata **out, nilas_error *er
         nl_metadata_release(metadata);
     }
     return status;
-}
-
-static void put_ref_snapshots(nl_buf *out, const nl_metadata *metadata)
-{
-    size_t written = 0;
-    nl_buf_put_u8(out, '[');
-    for (size_t i = 0; i < metadata->snapshot_count; i++) {
-        size_t ref = 0;
-        while (ref < metadata->ref_count && metadata->refs[ref].snapshot_id != metadata->snapshots[i].id)
-            ref++;
-        if (ref == metadata->ref_count) continue;
-        if (written++) nl_buf_put_u8(out, ',');
-        nl_buf_put_view(out, metadata->snapshots[i].text);
-    }
-    nl_buf_put_u8(out, ']');
-}
-
-void nl_metadata_put_text(nl_buf *out, const nl_metadata *metadata, const json_t *members,
-                          bool only_ref_snapshots)
-{
-    size_t start = out->len;
-    if (json_object_size(members)) {
-        nl_buf_put_json(out, members);
-        if (!out->failed) out->len--;
-    }
-    nl_cursor in = nl_cursor_of(metadata->text);
-    NL_TEXT_EACH(&in, '{')
-    {
-        nl_view key = nl_text_key(&in);
-        nl_view value = nl_text_value(&in);
-        if (json_object_getn(members, (const char *)key.data, key.len) || NL_TEXT_IS(key, NL_KEY_EXPIRED))
-            continue;
-        nl_buf_put_str(out, out->len > start ? ",\"" : "{\"");
-        nl_buf_put_view(out, key);
-        nl_buf_put_str(out, "\":");
-        if (only_ref_snapshots && NL_TEXT_IS(key, "snapshots"))
-            put_ref_snapshots(out, metadata);
-        else
-            nl_buf_put_view(out, value);
-    }
-    nl_buf_put_u8(out, '}');
 }

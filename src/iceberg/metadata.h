@@ -100,10 +100,6 @@ nilas_status nl_metadata_parse(nl_view text, const char *file, const nl_roots *r
 nilas_status nl_metadata_find(nl_ctx *ctx, const char *path, char **out_file, nilas_error *err);
 /* Writes what iceberg/update.h made to `metadata->file`. Does nothing if it was loaded or already saved. */
 nilas_status nl_metadata_save(const nl_metadata *metadata, nl_writes *writes, nilas_error *err);
-/* Appends the metadata's JSON, with the members of the object `members`, if given, in place of its own; and,
- * if `only_ref_snapshots`, without the snapshots that no branch or tag points at. */
-void nl_metadata_put_text(nl_buf *out, const nl_metadata *metadata, const json_t *members,
-                          bool only_ref_snapshots);
 /* Points `version-hint.text`, beside a metadata file, at it. Atomic, and not synced. */
 nilas_status nl_metadata_write_hint(nl_ctx *ctx, const char *file, nilas_error *err);
 nl_metadata *nl_metadata_retain(const nl_metadata *metadata);

@@ -8,6 +8,7 @@
 #include "iceberg/edit.h"
 #include "iceberg/json_text.h"
 #include "iceberg/stored.h"
+#include "iceberg/update.h"
 
 #define VIEW_FORMAT_VERSION 1
 #define DEFAULT_KEPT_VERSIONS 10
@@ -289,5 +290,35 @@ nilas_status nl_view_metadata_update(const json_t *base, const json_t *requireme
     *out = json_incref(draft.json);
 cleanup:
     json_decref(draft.json);
+    return status;
+}
+
+static nilas_status add_creation(json_t *updates, const json_t *request, const char *location,
+                                 const char *uuid, nilas_error *err)
+{
+    json_t *schema = json_object_get(request, "schema");
+    json_t *version = json_object_get(request, "view-version");
+    json_t *properties = json_object_get(request, "properties");
+    if (!json_is_object(schema) || !json_is_object(version))
+        return nl_fail(err, NILAS_INVALID, "a new view needs a \"schema\" and a \"view-version\"");
+    if (uuid) NL_TRY(nl_updates_add_action_take(updates, "assign-uuid", "uuid", json_string(uuid), err));
+    NL_TRY(nl_updates_add_action_take(updates, "set-location", "location", nl_json_text(location), err));
+    NL_TRY(nl_updates_add_action_take(updates, "add-schema", "schema", json_incref(schema), err));
+    NL_TRY(nl_updates_add_action_take(updates, "add-view-version", "view-version",
+                                      version = json_copy(version), err));
+    NL_TRY(nl_edit_set_take(version, "schema-id", json_integer(-1), err));
+    NL_TRY(nl_updates_add_action_take(updates, "set-current-view-version", "view-version-id",
+                                      json_integer(-1), err));
+    if (!json_is_object(properties)) return NILAS_OK;
+    return nl_updates_add_action_take(updates, "set-properties", "updates", json_incref(properties), err);
+}
+
+nilas_status nl_view_metadata_create(const json_t *request, const char *location, const char *uuid,
+                                     json_t **out, nilas_error *err)
+{
+    json_t *updates = json_array();
+    nilas_status status = add_creation(updates, request, location, uuid, err);
+    if (status == NILAS_OK) status = nl_view_metadata_update(NULL, NULL, updates, out, err);
+    json_decref(updates);
     return status;
 }

@@ -7,6 +7,9 @@
 #include "io/writes.h"
 
 nilas_status nl_view_metadata_load(nl_ctx *ctx, const char *file, json_t **out, nilas_error *err);
+/* From a REST CreateViewRequest. `location` takes the place of the request's. `uuid` may be NULL. */
+nilas_status nl_view_metadata_create(const json_t *request, const char *location, const char *uuid,
+                                     json_t **out, nilas_error *err);
 /* `base` is NULL for a new view. *out is json_equal() to `base` when the updates change nothing. */
 nilas_status nl_view_metadata_update(const json_t *base, const json_t *requirements, const json_t *updates,
                                      json_t **out, nilas_error *err);
