@@ -14,7 +14,7 @@ add_compile_options(
     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
     "$<$<COMPILE_LANGUAGE:C>:-Werror=implicit-function-declaration;-Werror=int-conversion>"
     "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti>"
-    "$<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>")
+    "$<$<C_COMPILER_ID:GNU>:-Wno-format-truncation;-fvect-cost-model=dynamic>")
 add_link_options(LINKER:--as-needed LINKER:--gc-sections LINKER:-z,relro,-z,now)
 
 if(NILAS_WERROR)

@@ -16,6 +16,15 @@ def nilas(cli):
     return cli.init("warehouse")
 
 
+@pytest.fixture
+def server(nilas):
+    """`nilas serve` on the warehouse of `nilas`."""
+    from support.server import Server
+
+    with Server(nilas) as running:
+        yield running
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     return needs.shared_data()

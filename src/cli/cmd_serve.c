@@ -1,0 +1,151 @@
+/* serve and connect. */
+#include <signal.h>
+#include <stdio.h>
+
+#include "cli/warehouse.h"
+#include "io/path.h"
+#include "server/connect.h"
+#include "server/server.h"
+
+#define REQUEST_TIMEOUT_MS 10000
+
+static void print_ready(void *arg, const char *url)
+{
+    cli *cli = arg;
+    if (cli_wants_json(cli))
+        cli_print_json_take(cli, json_pack("{s:s}", "url", url), NULL);
+    else
+        cli_print(cli, "%s\n", url);
+    fflush(stdout);
+}
+
+static nilas_status read_locations(cli *cli, nl_arena *arena, const char *const **out, nilas_error *err)
+{
+    size_t count = 0;
+    while (cli_value_at(cli, "allow-location", count)) count++;
+    const char **locations = NL_ARENA_NEW(arena, const char *, count + 1);
+    NL_TRY_ALLOC(locations);
+    for (size_t i = 0; i < count; i++) {
+        char *absolute = NULL;
+        NL_TRY(nl_path_absolute(cli_value_at(cli, "allow-location", i), &absolute, err));
+        locations[i] = nl_arena_str(arena, absolute);
+        free(absolute);
+        NL_TRY_ALLOC(locations[i]);
+    }
+    *out = locations;
+    return NILAS_OK;
+}
+
+static nilas_status run_serve(cli *cli, nilas_error *err)
+{
+    nl_server_options options = {.listen = cli_value(cli, "listen"),
+                                 .token_file = cli_value(cli, "token-file"),
+                                 .tls_cert = cli_value(cli, "tls-cert"),
+                                 .tls_key = cli_value(cli, "tls-key"),
+                                 .read_only = cli_flag(cli, "read-only"),
+                                 .client_deletes = cli_flag(cli, "allow-client-deletes"),
+                                 .request_timeout_ms = REQUEST_TIMEOUT_MS};
+    cli_warehouse warehouse = {0};
+    nl_server *server = NULL;
+    nl_arena arena = {0};
+    nilas_status status = NILAS_OK;
+    if (!options.listen) options.listen = NL_SERVER_ADDRESS;
+    if (!options.tls_cert != !options.tls_key)
+        return cli_usage(cli, err, "--tls-cert and --tls-key go together");
+    if (cli_value(cli, "ref"))
+        return cli_usage(cli, err,
+                         "the server serves every ref; a client names one in its warehouse setting");
+    NL_TRY(cli_age_ms(cli, "request-timeout", &options.request_timeout_ms, err));
+    if (options.request_timeout_ms <= 0) return cli_usage(cli, err, "--request-timeout must be more than 0");
+
+    NL_CHECK(read_locations(cli, &arena, &options.locations, err));
+    NL_CHECK(cli_warehouse_open(cli, &warehouse, err));
+    NL_CHECK(nl_server_new(cli_ctx(cli), warehouse.catalog, &options, &server, err));
+    signal(SIGPIPE, SIG_IGN);
+    status = nl_server_run(server, print_ready, cli, err);
+cleanup:
+    nl_server_free(server);
+    cli_warehouse_close(&warehouse);
+    nl_arena_free(&arena);
+    return status;
+}
+
+/* The server may be on another machine, so having no warehouse here is no failure. */
+static nilas_status describe_storage(cli *cli, json_t **out, nilas_error *err)
+{
+    cli_warehouse warehouse = {0};
+    nilas_status status = cli_warehouse_read(cli, &warehouse, err);
+    if (status == NILAS_OK) status = nl_connect_storage(cli_ctx(cli), warehouse.catalog, out, err);
+    if (status == NILAS_NOT_FOUND && !warehouse.catalog && !cli_warehouse_named(cli)) status = NILAS_OK;
+    cli_warehouse_close(&warehouse);
+    return status;
+}
+
+static nilas_status run_connect(cli *cli, nilas_error *err)
+{
+    const char *engine = cli_argument(cli, 0), *url = cli_value(cli, "url"), *token = getenv("NILAS_TOKEN");
+    json_t *storage = NULL;
+    nl_buf text = {0};
+    NL_TRY(describe_storage(cli, &storage, err));
+    const nl_connection connection = {.url = url ? url : "http://" NL_SERVER_ADDRESS,
+                                      .ref = cli_ref(cli),
+                                      .token = token && *token ? token : NULL,
+                                      .storage = storage};
+    nilas_error cause;
+    nilas_status status = nl_connect_settings(engine, &connection, &text, &cause);
+    if (status != NILAS_OK)
+        status = status == NILAS_NOT_FOUND ? cli_usage(cli, err, "%s", cause.message) : nl_no_memory(err);
+    else if (cli_wants_json(cli))
+        status = cli_print_json_take(
+            cli,
+            json_pack("{s:s,s:o,s:o,s:o}", "engine", engine, "uri", nl_json_text(connection.url), "warehouse",
+                      nl_json_text(connection.ref), "settings", nl_json_text(nl_buf_cstr(&text))),
+            err);
+    else
+        cli_print(cli, "%s", nl_buf_cstr(&text));
+    nl_buf_free(&text);
+    json_decref(storage);
+    return status;
+}
+
+static const cli_option SERVE_OPTIONS[] = {
+    {"listen", "HOST:PORT", "Where to listen (default " NL_SERVER_ADDRESS "); port 0 takes a free one"},
+    {"read-only", NULL, "Refuse every change"},
+    {"token-file", "FILE", "Require a token; each line is TOKEN [read-write|read-only [NAME]]"},
+    {"tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain"},
+    {"tls-key", "FILE", "The certificate's PEM key"},
+    {"request-timeout", "AGE", "How long a request may take to arrive (default 10s)"},
+    {"allow-location", "FOLDER", "Let clients use files below this folder or S3 prefix too", .repeats = true},
+    {"allow-client-deletes", NULL,
+     "Let engines delete files themselves, even those that other branches need"},
+    {0}};
+
+static const cli_option CONNECT_OPTIONS[] = {
+    {"url", "URL", "Where the server is (default http://" NL_SERVER_ADDRESS ")"}, {0}};
+
+const cli_command cli_serve_commands[] = {
+    {.name = "serve",
+     .arguments = "",
+     .summary = "Serve the warehouse as an Iceberg REST catalog, with a web page",
+     .details =
+         "Prints its URL once it is ready, and stops on Ctrl-C or SIGTERM. A client's warehouse setting "
+         "names "
+         "the branch, tag or commit; the default is main. Without --token-file it serves this machine only. "
+         "Other commands can use the warehouse meanwhile.",
+     .example = "nilas serve\nnilas serve --listen 0.0.0.0:8181 --token-file tokens --tls-cert cert.pem "
+                "--tls-key key.pem",
+     .options = SERVE_OPTIONS,
+     .shared = CLI_WAREHOUSE,
+     .run = run_serve},
+    {.name = "connect",
+     .arguments = "spark|duckdb|pyiceberg|polars",
+     .min_arguments = 1,
+     .max_arguments = 1,
+     .summary = "Print the settings with which an engine reaches the server",
+     .details =
+         "They are for the version that --ref names, and include the token in NILAS_TOKEN if it is set.",
+     .example = "nilas connect duckdb\nnilas connect spark --ref etl > nilas.properties",
+     .options = CONNECT_OPTIONS,
+     .shared = CLI_WAREHOUSE,
+     .run = run_connect},
+    {0}};

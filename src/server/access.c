@@ -1,0 +1,123 @@
+#include <arpa/inet.h>
+#include <openssl/crypto.h>
+#include <strings.h>
+
+#include "base/str.h"
+#include "io/file.h"
+#include "server/request.h"
+
+#define TOKEN_FILE_MAX_BYTES (1 << 20)
+#define SPACE " \t\r"
+
+static nilas_status add_token(nl_tokens *tokens, char *line, nilas_error *err)
+{
+    char *rest = NULL;
+    const char *secret = strtok_r(line, SPACE, &rest);
+    if (!secret || secret[0] == '#') return NILAS_OK;
+    const char *role = strtok_r(NULL, SPACE, &rest);
+    nl_token token = {.read_only = nl_str_equal(role, "read-only")};
+    /* Messages never quote the line, which may hold a secret in the wrong place. */
+    if (role && !token.read_only && strcmp(role, "read-write") != 0)
+        return nl_fail(err, NILAS_INVALID, "expected TOKEN [read-write|read-only [NAME]]");
+    if (nl_tokens_find(tokens, nl_view_str(secret)))
+        return nl_fail(err, NILAS_INVALID, "the token is repeated");
+
+    nl_view name = nl_view_trim(nl_view_str(role && rest ? rest : ""));
+    if (!nl_utf8_valid(name)) return nl_fail(err, NILAS_INVALID, "the name is not UTF-8");
+    if (name.len) NL_TRY_ALLOC(token.name = nl_arena_copy(&tokens->names, name.data, name.len));
+    nl_sha256(secret, strlen(secret), token.digest);
+    NL_TRY_ALLOC(NL_VEC_PUSH(&tokens->list, token));
+    return NILAS_OK;
+}
+
+nilas_status nl_tokens_load(nl_ctx *ctx, const char *path, nl_tokens *out, nilas_error *err)
+{
+    nl_buf text = {0};
+    nilas_status status = NILAS_OK;
+    NL_CHECK(nl_file_load(ctx, path, TOKEN_FILE_MAX_BYTES, &text, err));
+    nl_buf_put_u8(&text, '\0');
+    NL_CHECK_ALLOC(!text.failed);
+    char *rest = (char *)text.data;
+    if (nl_starts_with(rest, "\xef\xbb\xbf")) rest += 3;
+    for (size_t number = 1; rest && status == NILAS_OK; number++) {
+        status = add_token(out, strsep(&rest, "\n"), err);
+        if (status != NILAS_OK) nl_error_prefix(err, "%s: line %zu", path, number);
+    }
+    if (status == NILAS_OK && out->list.len == 0)
+        status = nl_fail(err, NILAS_INVALID, "%s holds no token; add one with: openssl rand -hex 32 >> %s",
+                         path, path);
+cleanup:
+    nl_buf_free(&text);
+    return status;
+}
+
+void nl_tokens_free(nl_tokens *tokens)
+{
+    free(tokens->list.items);
+    nl_arena_free(&tokens->names);
+}
+
+const nl_token *nl_tokens_find(const nl_tokens *tokens, nl_view secret)
+{
+    uint8_t digest[NL_SHA256_SIZE];
+    const nl_token *found = NULL;
+    nl_sha256(secret.data, secret.len, digest);
+    for (size_t i = 0; i < tokens->list.len; i++)
+        if (CRYPTO_memcmp(digest, tokens->list.items[i].digest, sizeof digest) == 0)
+            found = &tokens->list.items[i];
+    return found;
+}
+
+nl_view nl_access_credentials(nl_request *request, const char *scheme)
+{
+    const char *header = nl_request_header(request, "Authorization");
+    size_t len = strlen(scheme);
+    return nl_view_trim(nl_view_str(header && strncasecmp(header, scheme, len) == 0 ? header + len : ""));
+}
+
+static bool is_loopback_host(const char *host)
+{
+    char name[INET_ADDRSTRLEN];
+    struct in_addr address;
+    if (strcmp(host, "[::1]") == 0 || nl_starts_with(host, "[::1]:")) return true;
+    size_t len = strcspn(host, ":");
+    if (len >= sizeof name) return false;
+    memcpy(name, host, len);
+    name[len] = '\0';
+    return strcasecmp(name, "localhost") == 0 ||
+           (inet_pton(AF_INET, name, &address) == 1 && ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
+}
+
+/* Any web page can make a browser send to loopback. Its Origin gives it away, or, if it pointed its own name
+ * at this machine, its Host. */
+static nilas_status check_local(nl_request *request, nilas_error *err)
+{
+    const char *host = nl_request_header(request, "Host"), *origin = nl_request_header(request, "Origin");
+    if (host && !is_loopback_host(host))
+        return nl_refuse(request, 403, "ForbiddenException", err,
+                         "without --token-file the server answers only as localhost, not as '%.200s'", host);
+    const char *scheme = request->server->options.tls_cert ? "https://" : "http://";
+    if (origin && !(nl_starts_with(origin, scheme) && nl_str_equal(origin + strlen(scheme), host)))
+        return nl_refuse(request, 403, "ForbiddenException", err, "requests from '%.200s' are refused",
+                         origin);
+    return NILAS_OK;
+}
+
+nilas_status nl_access_check(nl_request *request, nl_access access, nilas_error *err)
+{
+    const nl_server *server = request->server;
+    if (server->tokens.list.len == 0) {
+        NL_TRY(check_local(request, err));
+    } else if (access != NL_ACCESS_OPEN) {
+        request->token = nl_tokens_find(&server->tokens, nl_access_credentials(request, "Bearer "));
+        if (!request->token)
+            return nl_refuse(request, 401, "NotAuthorizedException", err,
+                             "send a token from the server's token file, as 'Authorization: Bearer TOKEN'");
+    }
+    if (access != NL_ACCESS_WRITE) return NILAS_OK;
+    if (server->options.read_only)
+        return nl_refuse(request, 403, "ForbiddenException", err, "the server is read-only");
+    if (request->token && request->token->read_only)
+        return nl_refuse(request, 403, "ForbiddenException", err, "this token is read-only");
+    return NILAS_OK;
+}

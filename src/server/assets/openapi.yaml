@@ -1,0 +1,287 @@
+openapi: 3.1.0
+info:
+  title: nilas
+  version: "1"
+  description: >-
+    The warehouse's history, and its tables at any version. The routes under /v1 are those of Apache Iceberg's
+    REST catalog specification, and /v1/config lists them. Replies may gain members. A REF is a branch, a tag, a
+    commit id or its unique prefix, REF~N, BRANCH@TIMESTAMP or meta:KEY=VALUE.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+security: [{}, {token: []}]
+
+paths:
+  /api/v1/refs:
+    get:
+      operationId: listRefs
+      summary: List the branches and tags, by name
+      responses:
+        "200":
+          description: The refs.
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Ref"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createRef
+      summary: Make a branch or a tag
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              additionalProperties: false
+              properties:
+                name: {type: string}
+                type: {enum: [branch, tag], default: branch}
+                at: {type: string, default: main, description: A REF.}
+      responses:
+        "200": {$ref: "#/components/responses/Ref"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/refs/{ref}:
+    delete:
+      operationId: dropRef
+      summary: Drop a branch or a tag
+      parameters:
+        - {$ref: "#/components/parameters/RefInPath"}
+        - {name: type, in: query, schema: {enum: [branch, tag], default: branch}}
+      responses:
+        "200": {$ref: "#/components/responses/Ref"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/log:
+    get:
+      operationId: log
+      summary: List commits, newest first
+      parameters:
+        - {$ref: "#/components/parameters/Ref"}
+        - {name: all, in: query, description: Start from every branch and tag., schema: {type: boolean}}
+        - {name: table, in: query, description: Only commits that changed it., schema: {type: string}}
+        - {name: skip, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 10000, default: 100}}
+      responses:
+        "200":
+          description: The commits, each before its parents.
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Commit"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/commits/{ref}:
+    get:
+      operationId: showCommit
+      summary: Show a commit, and what it changed from its first parent
+      parameters: [{$ref: "#/components/parameters/RefInPath"}]
+      responses:
+        "200":
+          description: The commit.
+          content:
+            application/json:
+              schema: {allOf: [{$ref: "#/components/schemas/Commit"}, {$ref: "#/components/schemas/Changes"}]}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/diff:
+    get:
+      operationId: diff
+      summary: Compare two REFs
+      parameters:
+        - {name: from, in: query, required: true, schema: {type: string}}
+        - {name: to, in: query, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: What differs, by name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Changes"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/merge:
+    post:
+      operationId: merge
+      summary: Merge a REF into a branch, as one commit
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [source]
+              additionalProperties: false
+              properties:
+                source: {type: string}
+                into: {type: string, default: main}
+                squash: {type: boolean}
+                ff_only: {type: boolean}
+                dry_run: {type: boolean}
+                ours: {type: array, items: {type: string}, description: Tables to keep as the branch has them.}
+                theirs: {type: array, items: {type: string}, description: Tables to take whole from the source.}
+                message: {type: string}
+                meta: {type: object, additionalProperties: {type: string}}
+      responses:
+        "200":
+          description: What was done, or with dry_run what would be.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Merge"}}}
+        "409":
+          description: Nothing changed. Where tables conflict, the members of a Merge stand beside the error.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/tables:
+    get:
+      operationId: listTables
+      summary: List the tables and views of every namespace
+      parameters: [{$ref: "#/components/parameters/Ref"}]
+      responses:
+        "200":
+          description: Their full names.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [name, type]
+                  properties: {name: {type: string}, type: {enum: [table, view]}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/tables/{name}:
+    get:
+      operationId: showTable
+      summary: Describe a table, as `nilas table show --json` does
+      parameters: [{$ref: "#/components/parameters/Table"}, {$ref: "#/components/parameters/Ref"}]
+      responses:
+        "200":
+          description: The table.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, location, metadata_location, current_snapshot_id, schema]
+                properties:
+                  name: {type: string}
+                  location: {type: string}
+                  metadata_location: {type: string}
+                  current_snapshot_id: {type: [integer, "null"], format: int64}
+                  schema: {type: object, description: In Iceberg's JSON form.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/tables/{name}/snapshots:
+    get:
+      operationId: listSnapshots
+      summary: List a table's snapshots, newest first, in Iceberg's JSON form
+      parameters: [{$ref: "#/components/parameters/Table"}, {$ref: "#/components/parameters/Ref"}]
+      responses:
+        "200": {$ref: "#/components/responses/Objects"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/tables/{name}/rows:
+    get:
+      operationId: firstRows
+      summary: Read a table's first rows, as `nilas scan --json` does
+      parameters:
+        - {$ref: "#/components/parameters/Table"}
+        - {$ref: "#/components/parameters/Ref"}
+        - {name: as_of, in: query, description: "A snapshot id, a time, or a table branch or tag.", schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 1000, default: 50}}
+      responses:
+        "200": {$ref: "#/components/responses/Objects"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /health:
+    get:
+      operationId: health
+      summary: Check that the catalog can be read
+      security: []
+      responses:
+        "200":
+          description: It can.
+          content: {application/json: {schema: {type: object, required: [status], properties: {status: {const: ok}}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Counts and durations of requests
+      responses:
+        "200":
+          description: In Prometheus's text format.
+          content: {text/plain: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    Ref: {name: ref, in: query, schema: {type: string, default: main}}
+    RefInPath: {name: ref, in: path, required: true, schema: {type: string}}
+    Table: {name: name, in: path, required: true, description: As on the command line., schema: {type: string}}
+
+  responses:
+    Error:
+      description: A failure, in the form of Iceberg REST.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Ref:
+      description: The ref.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Ref"}}}
+    Objects:
+      description: A list.
+      content: {application/json: {schema: {type: array, items: {type: object}}}}
+
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [message, type, code]
+          properties: {message: {type: string}, type: {type: string}, code: {type: integer}}
+    Ref:
+      type: object
+      required: [name, type, commit]
+      properties:
+        name: {type: string}
+        type: {enum: [branch, tag]}
+        commit: {type: string}
+    Commit:
+      type: object
+      required: [commit, parents, author, timestamp, message, meta, tables]
+      properties:
+        commit: {type: string}
+        parents: {type: array, items: {type: string}}
+        author: {type: string}
+        timestamp: {type: string, format: date-time}
+        message: {type: string}
+        meta: {type: object, additionalProperties: {type: string}}
+        tables: {type: array, items: {type: string}}
+    Changes:
+      type: object
+      required: [changes]
+      properties:
+        changes:
+          type: array
+          items:
+            type: object
+            required: [name, type, change, from, to]
+            properties:
+              name: {type: string}
+              type: {enum: [table, view, namespace]}
+              change: {enum: [added, dropped, modified, renamed]}
+              from: {$ref: "#/components/schemas/Side"}
+              to: {$ref: "#/components/schemas/Side"}
+              columns: {type: array, items: {type: object, required: [name, change]}}
+    Side:
+      type: [object, "null"]
+      required: [name]
+      properties:
+        name: {type: string}
+        metadata_location: {type: string}
+        snapshot_id: {type: [integer, "null"], format: int64}
+        rows: {type: [integer, "null"], description: Null when only a scan could tell.}
+    Merge:
+      type: object
+      required: [result, branch, commit, dry_run, tables, conflicts]
+      properties:
+        result: {enum: [merged, fast-forward, up-to-date, conflict]}
+        branch: {type: string}
+        commit: {type: [string, "null"]}
+        dry_run: {type: boolean}
+        tables: {type: array, items: {type: object, required: [name, action]}}
+        conflicts: {type: array, items: {type: object, required: [name, reason]}}

@@ -1,0 +1,311 @@
+/* Connections, their limits, and the server's start and stop.
+ *
+ * libmicrohttpd's timeout counts only silence, so a client that drips bytes could hold a thread for ever.
+ * Each connection therefore has a deadline, which the main thread enforces by shutting its socket down. */
+#include <stdio.h>
+#include <sys/queue.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/str.h"
+#include "io/file.h"
+#include "server/listen.h"
+#include "server/mhd.h"
+#include "server/request.h"
+
+#define MAX_CONNECTIONS 1000u
+#define HEADER_MAX_BYTES ((size_t)32 << 10)
+#define UPLOADS_MAX_BYTES ((size_t)256 << 20)
+#define PEM_MAX_BYTES (1 << 20)
+#define IDLE_MS 120000
+#define TICK_MS 100
+#define STOP_WAIT_MS 10000
+#define NO_DEADLINE INT64_MAX
+#define PAGE_POLICY "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+typedef struct connection {
+    LIST_ENTRY(connection) link;
+    int fd;
+    _Atomic int64_t deadline_ms; /* NO_DEADLINE while a request is handled and answered. */
+    int64_t started_us;
+    size_t upload_bytes;
+    nl_request request;
+} connection;
+
+typedef struct transport {
+    nl_server *server;
+    pthread_mutex_t lock; /* Over the list. */
+    LIST_HEAD(, connection) connections;
+    atomic_size_t upload_bytes;
+    atomic_bool started;
+    char start_failure[256];
+} transport;
+
+static nl_mhd mhd;
+
+static void on_connection(void *arg, struct MHD_Connection *handle, void **context,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    transport *http = arg;
+    bool opened = event == MHD_CONNECTION_NOTIFY_STARTED;
+    connection *client = opened ? calloc(1, sizeof *client) : *context;
+    if (!client) return;
+    pthread_mutex_lock(&http->lock);
+    if (opened) {
+        client->fd = mhd.get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        client->deadline_ms = nl_monotonic_ms() + http->server->options.request_timeout_ms;
+        LIST_INSERT_HEAD(&http->connections, client, link);
+        http->server->metrics.connections++;
+        *context = client;
+    } else {
+        LIST_REMOVE(client, link);
+        http->server->metrics.connections--;
+        free(client);
+    }
+    pthread_mutex_unlock(&http->lock);
+}
+
+static connection *connection_of(struct MHD_Connection *handle)
+{
+    return mhd.get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void *on_request_line(void *arg, const char *uri, struct MHD_Connection *handle)
+{
+    const transport *http = arg;
+    connection *client = connection_of(handle);
+    (void)uri;
+    if (client) client->deadline_ms = nl_monotonic_ms() + http->server->options.request_timeout_ms;
+    return NULL;
+}
+
+static void on_completed(void *arg, struct MHD_Connection *handle, void **context,
+                         enum MHD_RequestTerminationCode how)
+{
+    transport *http = arg;
+    connection *client = *context;
+    (void)handle, (void)how;
+    if (!client) return;
+    http->upload_bytes -= client->upload_bytes;
+    client->upload_bytes = 0;
+    nl_request_end(&client->request);
+    client->deadline_ms = nl_monotonic_ms() + IDLE_MS;
+    *context = NULL;
+}
+
+/* A path is split before it is decoded, so that %2F can be part of a name. */
+static size_t keep_escapes(void *arg, struct MHD_Connection *handle, char *text)
+{
+    (void)arg, (void)handle;
+    return strlen(text);
+}
+
+static const char *find_value(void *handle, nl_request_part part, const char *name)
+{
+    return mhd.lookup_connection_value(handle, part == NL_HEADER ? MHD_HEADER_KIND : MHD_GET_ARGUMENT_KIND,
+                                       name);
+}
+
+static void release_body(void *body)
+{
+    nl_body_release(body);
+}
+
+static enum MHD_Result send_reply(connection *client, struct MHD_Connection *handle)
+{
+    nl_request *request = &client->request;
+    nl_body *body = request->reply;
+    nl_metrics_count(request, nl_now_us() - client->started_us);
+    struct MHD_Response *response = mhd.create_response_from_buffer_with_free_callback_cls(
+        body ? body->len : 0, body ? body->data : NULL, release_body, body);
+    if (!response) return MHD_NO;
+    request->reply = NULL;
+
+    if (body) {
+        mhd.add_response_header(response, "Content-Type", request->content_type);
+        mhd.add_response_header(response, "X-Content-Type-Options", "nosniff");
+        if (nl_starts_with(request->content_type, "text/html"))
+            mhd.add_response_header(response, "Content-Security-Policy", PAGE_POLICY);
+    }
+    if (request->etag[0]) mhd.add_response_header(response, "ETag", request->etag);
+    mhd.add_response_header(response, "Cache-Control", request->etag[0] ? "no-cache" : "no-store");
+    if (request->code == 401) mhd.add_response_header(response, "WWW-Authenticate", "Bearer");
+    enum MHD_Result result = mhd.queue_response(handle, request->code, response);
+    mhd.destroy_response(response);
+    return result;
+}
+
+/* Judges a request by its headers, so that a refusal need not wait for the body. */
+static bool admit(nl_request *request)
+{
+    const char *length = nl_request_header(request, "Content-Length");
+    int64_t bytes = 0;
+    nilas_error err;
+    if (!nl_request_admit(request)) return false;
+    if (!length || (nl_parse_i64(nl_view_str(length), &bytes) && (uint64_t)bytes <= NL_REQUEST_MAX_BYTES))
+        return true;
+    (void)nl_refuse(request, 413, "BadRequestException", &err, "a body may have at most %zu MiB",
+                    NL_REQUEST_MAX_BYTES >> 20);
+    nl_reply_error(request, &err);
+    return false;
+}
+
+/* No reply can be sent in the middle of a body, so one that passes a limit ends its connection. */
+static enum MHD_Result receive(transport *http, connection *client, const char *data, size_t len)
+{
+    client->upload_bytes += len;
+    if ((http->upload_bytes += len) > UPLOADS_MAX_BYTES || client->upload_bytes > NL_REQUEST_MAX_BYTES)
+        return MHD_NO;
+    nl_buf_put(&client->request.upload, data, len);
+    return client->request.upload.failed ? MHD_NO : MHD_YES;
+}
+
+static bool has_body(nl_request *request)
+{
+    const char *length = nl_request_header(request, "Content-Length");
+    return (length && strcmp(length, "0") != 0) || nl_request_header(request, "Transfer-Encoding");
+}
+
+/* Called when the headers are in, for each piece of the body, and at its end. */
+static enum MHD_Result on_request(void *arg, struct MHD_Connection *handle, const char *path,
+                                  const char *method, const char *version, const char *data, size_t *len,
+                                  void **context)
+{
+    transport *http = arg;
+    connection *client = *context;
+    (void)version;
+    if (!client) {
+        *context = client = connection_of(handle);
+        if (!client) return MHD_NO;
+        client->started_us = nl_now_us();
+        client->request = (nl_request){
+            .server = http->server, .method = method, .path = path, .find = find_value, .source = handle};
+        /* A reply at this point closes the connection, which is worth it only to spare a body. */
+        return !admit(&client->request) && has_body(&client->request) ? send_reply(client, handle) : MHD_YES;
+    }
+    if (*len) {
+        size_t piece_len = *len;
+        *len = 0;
+        return receive(http, client, data, piece_len);
+    }
+    client->deadline_ms = NO_DEADLINE;
+    if (!client->request.error_type) {
+        if (http->server->owner->cancelled) return MHD_NO;
+        nl_request_handle(&client->request);
+    }
+    return send_reply(client, handle);
+}
+
+/* Keeps the first complaint while starting. Later ones are about clients' mistakes. */
+static void on_log(void *arg, const char *format, va_list arguments)
+{
+    transport *http = arg;
+    if (!http->started && !http->start_failure[0])
+        vsnprintf(http->start_failure, sizeof http->start_failure, format, arguments);
+}
+
+/* Closes the connections that are overdue, and returns how many are in the middle of a reply. */
+static size_t sweep(transport *http)
+{
+    int64_t now_ms = nl_monotonic_ms();
+    size_t busy = 0;
+    connection *client = NULL;
+    pthread_mutex_lock(&http->lock);
+    LIST_FOREACH(client, &http->connections, link)
+    {
+        int64_t deadline_ms = client->deadline_ms;
+        busy += deadline_ms == NO_DEADLINE;
+        if (deadline_ms > now_ms) continue;
+        if (!atomic_compare_exchange_strong(&client->deadline_ms, &deadline_ms, now_ms + IDLE_MS)) continue;
+        shutdown(client->fd, SHUT_RDWR);
+        http->server->metrics.timeouts++;
+    }
+    pthread_mutex_unlock(&http->lock);
+    return busy;
+}
+
+/* `cert` and `key` are NULL without TLS. The daemon takes `fd`. */
+static struct MHD_Daemon *start_daemon(transport *http, int fd, const char *cert, const char *key)
+{
+    struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)cert},
+                                   {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)key},
+                                   {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+                                   {MHD_OPTION_END, 0, NULL}};
+    unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+                     MHD_USE_ERROR_LOG | (cert ? MHD_USE_TLS : 0);
+    if (!cert) tls[0].option = MHD_OPTION_END;
+    /* clang-format off */
+    return mhd.start_daemon(flags, 0, NULL, NULL, on_request, http,
+                            MHD_OPTION_EXTERNAL_LOGGER, on_log, http,
+                            MHD_OPTION_LISTEN_SOCKET, fd,
+                            MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
+                            MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_MAX_BYTES,
+                            MHD_OPTION_CONNECTION_TIMEOUT, IDLE_MS / 1000u,
+                            MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
+                            MHD_OPTION_URI_LOG_CALLBACK, on_request_line, http,
+                            MHD_OPTION_NOTIFY_COMPLETED, on_completed, http,
+                            MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+                            MHD_OPTION_ARRAY, tls,
+                            MHD_OPTION_END);
+    /* clang-format on */
+}
+
+/* The usual limit of 1,024 descriptors would leave a full server none for files. */
+static void raise_file_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static void serve(transport *http, struct MHD_Daemon *daemon)
+{
+    while (nl_ctx_sleep(http->server->owner, TICK_MS, NULL) == NILAS_OK) sweep(http);
+    int fd = mhd.quiesce_daemon(daemon);
+    for (int64_t end_ms = nl_monotonic_ms() + STOP_WAIT_MS; sweep(http) && nl_monotonic_ms() < end_ms;)
+        nl_ctx_sleep(&http->server->ctx, 5, NULL);
+    mhd.stop_daemon(daemon);
+    close(fd);
+}
+
+nilas_status nl_server_run(nl_server *server, void (*on_ready)(void *arg, const char *url), void *arg,
+                           nilas_error *err)
+{
+    const nl_server_options *options = &server->options;
+    transport http = {.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    nl_listener listener;
+    nl_buf cert = {0}, key = {0};
+    nilas_status status = NILAS_OK;
+    bool tls = options->tls_cert != NULL;
+    if (tls) {
+        NL_CHECK(nl_file_load(server->owner, options->tls_cert, PEM_MAX_BYTES, &cert, err));
+        NL_CHECK(nl_file_load(server->owner, options->tls_key, PEM_MAX_BYTES, &key, err));
+    }
+    NL_CHECK(nl_mhd_load(&mhd, err));
+    NL_CHECK(nl_listen(options->listen, tls, server->tokens.list.len == 0, &listener, err));
+    raise_file_limit();
+
+    struct MHD_Daemon *daemon =
+        start_daemon(&http, listener.fd, tls ? nl_buf_cstr(&cert) : NULL, tls ? nl_buf_cstr(&key) : NULL);
+    if (!daemon) {
+        status =
+            nl_fail(err, NILAS_INVALID, "%.*s", NL_VIEW_ARGS(nl_view_trim(nl_view_str(http.start_failure))));
+        if (tls)
+            nl_error_prefix(err, "%s and %s must be a PEM certificate and its key", options->tls_cert,
+                            options->tls_key);
+        nl_error_prefix(err, "cannot start the server");
+        goto cleanup;
+    }
+    http.started = true;
+    if (!tls && !listener.loopback)
+        nl_ctx_message(server->owner,
+                       "tokens will cross the network in the clear; use --tls-cert and --tls-key");
+    on_ready(arg, listener.url);
+    serve(&http, daemon);
+cleanup:
+    nl_buf_free(&cert);
+    nl_buf_free(&key);
+    return status;
+}

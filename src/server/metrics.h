@@ -1,0 +1,26 @@
+/* Counts of what the server did, for Prometheus. Any thread may update them. */
+#ifndef NL_SERVER_METRICS_H
+#define NL_SERVER_METRICS_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define NL_METRICS_ROUTES 64
+#define NL_METRICS_BUCKETS 10
+
+struct nl_request;
+
+/* Starts zeroed. */
+typedef struct nl_metrics {
+    atomic_ullong connections;
+    atomic_ullong timeouts;
+    struct {
+        atomic_ullong replies[4]; /* 2xx to 5xx. */
+        atomic_ullong buckets[NL_METRICS_BUCKETS];
+        atomic_ullong total_us;
+    } routes[NL_METRICS_ROUTES];
+} nl_metrics;
+
+void nl_metrics_count(const struct nl_request *request, int64_t duration_us);
+
+#endif

@@ -1,0 +1,17 @@
+#include "server/mhd.h"
+
+#include <dlfcn.h>
+
+#define ADVICE "serve needs libmicrohttpd 0.9.74 or later (apt install libmicrohttpd12)"
+
+nilas_status nl_mhd_load(nl_mhd *out, nilas_error *err)
+{
+    void *library = dlopen("libmicrohttpd.so.12", RTLD_LAZY | RTLD_LOCAL);
+    if (!library) return nl_fail(err, NILAS_UNSUPPORTED, ADVICE ": %s", dlerror());
+#define LOAD(name)                                                   \
+    out->name = (__typeof__(out->name))dlsym(library, "MHD_" #name); \
+    if (!out->name) return nl_fail(err, NILAS_UNSUPPORTED, ADVICE ": %s", dlerror());
+    NL_MHD_FUNCTIONS(LOAD)
+#undef LOAD
+    return NILAS_OK;
+}

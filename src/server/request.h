@@ -1,0 +1,87 @@
+/* One request and its reply, apart from how they travel. Private to server/. */
+#ifndef NL_SERVER_REQUEST_H
+#define NL_SERVER_REQUEST_H
+
+#include "server/state.h"
+
+#define NL_REQUEST_MAX_BYTES ((size_t)16 << 20)
+#define NL_ETAG_SIZE 36
+
+typedef enum nl_request_part { NL_HEADER, NL_QUERY } nl_request_part;
+
+typedef struct nl_request {
+    /* From the transport. Nothing is percent-decoded yet. */
+    nl_server *server;
+    const char *method;
+    const char *path;
+    /* NULL when absent. */
+    const char *(*find)(void *source, nl_request_part part, const char *name);
+    void *source;
+    nl_buf upload;
+
+    /* From the router. */
+    const struct nl_route *route;
+    const nl_token *token; /* NULL on a server without tokens. */
+    const char *ref;       /* What {prefix} or {ref} names. */
+    const char *name;      /* The full name that {namespace} and {table} or {view} make, or {name}. */
+    nl_entry_kind kind;    /* What the route is about. */
+    json_t *json;          /* The body of a POST, which is an object. */
+    nl_arena arena;
+
+    /* The reply. */
+    unsigned code;
+    const char *error_type; /* Iceberg's name for the failure, when `code` was chosen with it. */
+    const char *content_type;
+    char etag[NL_ETAG_SIZE];
+    nl_body *reply;
+} nl_request;
+
+/* A handler sets a reply, or fails, and the router then makes the reply. */
+typedef nilas_status nl_handler(nl_request *request, nilas_error *err);
+
+/* Finds the route and checks access, before the body is read. False when the reply is already a refusal. */
+bool nl_request_admit(nl_request *request);
+/* Sets the reply of an admitted request whose upload is whole. */
+void nl_request_handle(nl_request *request);
+/* Frees what it holds. */
+void nl_request_end(nl_request *request);
+
+const char *nl_request_header(nl_request *request, const char *name);
+/* Percent-decodes into the arena. NILAS_INVALID unless the result is UTF-8 with no NUL. */
+nilas_status nl_request_decode(nl_request *request, nl_view text, const char **out, nilas_error *err);
+/* *out is NULL when the parameter is absent. */
+nilas_status nl_request_query(nl_request *request, const char *name, const char **out, nilas_error *err);
+/* Leaves *out when the parameter is absent. */
+nilas_status nl_request_count(nl_request *request, const char *name, size_t max, size_t *out,
+                              nilas_error *err);
+/* A member of a body. *out is NULL when it is absent or null, which fails if it is `required`. JSON_TRUE
+ * stands for both booleans. */
+nilas_status nl_request_member(const json_t *object, const char *key, json_type type, bool required,
+                               json_t **out, nilas_error *err);
+/* The same for a string, and for a boolean that is false by default. */
+nilas_status nl_request_text(const json_t *object, const char *key, bool required, const char **out,
+                             nilas_error *err);
+nilas_status nl_request_flag(const json_t *object, const char *key, bool *out, nilas_error *err);
+/* The same for an optional array or object that holds only strings. */
+nilas_status nl_request_strings(const json_t *object, const char *key, json_type type, json_t **out,
+                                nilas_error *err);
+/* Refuses a member that is not one of `keys`, which end with NULL; a misspelt dry_run must not merge. */
+nilas_status nl_request_only(const json_t *object, const char *const *keys, nilas_error *err);
+/* Who the commits of this request are by. */
+const char *nl_request_author(const nl_request *request);
+
+nilas_status nl_reply_bytes(nl_request *request, const char *content_type, nl_view bytes, nilas_error *err);
+/* These two check that memory did not run out while their argument was made. */
+nilas_status nl_reply_buf_take(nl_request *request, const char *content_type, nl_buf *buf, nilas_error *err);
+nilas_status nl_reply_json_take(nl_request *request, json_t *value, nilas_error *err);
+/* The member "error" of an error body. */
+json_t *nl_error_json(const char *message, const char *type, unsigned code);
+/* Iceberg's error body. Unless nl_refuse() chose them, the code and type follow from the status. */
+void nl_reply_error(nl_request *request, const nilas_error *err);
+
+/* Fails with a chosen HTTP code and error type. */
+#define nl_refuse(request, http_code, type, err, ...)               \
+    ((request)->code = (http_code), (request)->error_type = (type), \
+     nl_fail((err), NILAS_INVALID, __VA_ARGS__))
+
+#endif

@@ -1,0 +1,37 @@
+/* A warehouse over HTTP: Iceberg REST, the history routes and the web page.
+ *
+ * http.c moves bytes and enforces the limits; routes.c decides who may ask what, and calls a handler. Each
+ * connection has a thread, so a commit simply waits for its sync, which the catalog shares among threads. */
+#ifndef NL_SERVER_SERVER_H
+#define NL_SERVER_SERVER_H
+
+#include "catalog/catalog.h"
+
+#define NL_SERVER_ADDRESS "127.0.0.1:8181"
+
+typedef struct nl_server nl_server;
+
+/* All of it is borrowed for the server's life. */
+typedef struct nl_server_options {
+    const char *listen;     /* HOST:PORT; port 0 takes a free one. */
+    const char *token_file; /* NULL: no tokens, and so loopback only. */
+    const char *tls_cert;   /* PEM files; both or neither. */
+    const char *tls_key;
+    /* Folders beside the warehouse's storage whose files clients may name. Ends with NULL, or is NULL. */
+    const char *const *locations;
+    bool read_only;
+    bool client_deletes;        /* Lets clients delete files that other branches may need. */
+    int64_t request_timeout_ms; /* For a whole request to arrive. */
+} nl_server_options;
+
+/* A server that does not listen yet. `ctx` gives it settings and takes its messages. */
+nilas_status nl_server_new(nl_ctx *ctx, nl_catalog *catalog, const nl_server_options *options,
+                           nl_server **out, nilas_error *err);
+void nl_server_free(nl_server *server);
+
+/* Listens, calls `on_ready` with the URL, and serves until the server's ctx is cancelled. Requests that
+ * are being handled then get their replies before it returns. */
+nilas_status nl_server_run(nl_server *server, void (*on_ready)(void *arg, const char *url), void *arg,
+                           nilas_error *err);
+
+#endif

@@ -1,0 +1,118 @@
+"""The routes of the OpenAPI file, with each reply checked against it."""
+
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import quote
+
+import jsonschema
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from support.paths import ROOT
+from support.server import table_path
+
+SPEC_TEXT = (ROOT / "src/server/assets/openapi.yaml").read_text()
+SPEC = yaml.safe_load(SPEC_TEXT)
+
+
+@pytest.fixture
+def api(server):
+    def call(method, route, body=None, code=200, path=None, **query):
+        route = f"/api/v1/{route}"
+        concrete = re.sub(r"{\w+}", quote(path or "", safe=""), route)
+        reply = server.request(method, concrete, body, code, params=query).json()
+        responses = SPEC["paths"][route][method.lower()]["responses"]
+        response = responses.get(str(code), responses["default"])
+        if "$ref" in response:
+            response = SPEC["components"]["responses"][response["$ref"].split("/")[-1]]
+        schema = {**response["content"]["application/json"]["schema"], "components": SPEC["components"]}
+        jsonschema.Draft202012Validator(schema).validate(reply)
+        return reply
+
+    return call
+
+
+def test_the_openapi_file_is_valid_and_served(server):
+    from openapi_spec_validator import validate
+
+    validate(SPEC)
+    assert server.request("GET", "/openapi.yaml").text == SPEC_TEXT
+
+
+def test_branch_diff_merge_and_log(api, nilas):
+    nilas.load("db.t", "id\n1\n")
+    api("POST", "refs", {"name": "fix/a"})
+    api("POST", "refs", {"name": "v1", "type": "tag", "at": "fix/a"})
+    api("POST", "refs", {"name": "v1"}, code=409)
+    nilas.at("fix/a").load("db.t", "id\n2\n")
+    nilas.load("db.t", "id\n3\n")
+    assert api("GET", "diff", **{"from": "v1", "to": "fix/a"}) == nilas.json("diff", "v1", "fix/a")
+
+    assert "dryrun" in api("POST", "merge", {"source": "fix/a", "dryrun": True}, code=400)["error"]["message"]
+    assert api("POST", "merge", {"source": "fix/a", "dry_run": True})["dry_run"]
+    assert nilas.count("db.t") == 2
+    merged = api("POST", "merge", {"source": "fix/a", "message": "Take it", "meta": {"job": "7"}})
+    jsonschema.validate(merged, SPEC["components"]["schemas"]["Merge"])
+    assert nilas.count("db.t") == 3
+    assert api("GET", "log") == nilas.json("log")
+    assert api("GET", "log", skip=1, limit=2) == nilas.json("log")[1:3]
+    assert api("GET", "commits/{ref}", path="meta:job=7")["message"] == "Take it"
+
+    api("DELETE", "refs/{ref}", path="fix/a")
+    api("DELETE", "refs/{ref}", path="v1", type="tag")
+    api("DELETE", "refs/{ref}", path="v1", type="tag", code=404)
+    assert [ref["name"] for ref in api("GET", "refs")] == ["main"]
+
+
+def test_a_conflict_names_its_tables(api, nilas):
+    nilas.load("db.t", "id\n1\n")
+    nilas("branch", "etl")
+    nilas.at("etl").load("db.t", "id\n2\n", "--mode", "overwrite")
+    nilas.load("db.t", "id\n3\n", "--mode", "overwrite")
+    assert [one["name"] for one in api("POST", "merge", {"source": "etl"}, code=409)["conflicts"]] == ["db.t"]
+    api("POST", "merge", {"source": "etl", "theirs": ["db.t"]})
+    assert nilas.rows("db.t") == [{"id": 2}]
+
+
+def test_tables_at_any_ref(api, nilas):
+    first = nilas.load("db.t", "id\n1\n2\n")["snapshot_id"]
+    second = nilas.load("db.t", "id\n3\n")["snapshot_id"]
+    assert api("GET", "tables") == [{"name": "db.t", "type": "table"}]
+    assert api("GET", "tables/{name}", path="db.t", ref="main~1")["current_snapshot_id"] == first
+    assert [one["snapshot-id"] for one in api("GET", "tables/{name}/snapshots", path="db.t")] == [second, first]
+    assert api("GET", "tables/{name}/rows", path="db.t", limit=1) == [{"id": 1}]
+    assert api("GET", "tables/{name}/rows", path="db.t", as_of=first) == [{"id": 1}, {"id": 2}]
+    api("GET", "tables/{name}/rows", path="db.t", limit=1001, code=400)
+    api("GET", "tables/{name}", path="db.nope", code=404)
+
+
+def test_rows_are_not_read_from_outside_the_storage(api, server, nilas, tmp_path):
+    nilas.load("db.t", "id\n1\n")
+    pq.write_table(pa.table({"id": [42]}), tmp_path / "private.parquet")
+    server.catalog().load_table("db.t").add_files([str(tmp_path / "private.parquet")])
+    assert "outside" in api("GET", "tables/{name}/rows", path="db.t", code=400)["error"]["message"]
+    assert nilas.count("db.t", "--where", "id = 42") == 1
+
+
+def test_a_lost_metadata_file_is_reported(server, nilas):
+    nilas.load("db.t", "id\n1\n")
+    location = server.get(table_path("t"))["metadata-location"]
+    shutil.rmtree(Path(location).parent)
+    assert location in server.refuses(404, "GET", table_path("t"))["message"]
+
+
+def test_metrics_count_requests_by_route(server):
+    server.create_table("t")
+    for _ in range(3):
+        server.get(table_path("t"))
+    server.refuses(404, "GET", table_path("nope"))
+    lines = server.request("GET", "/metrics").text.splitlines()
+    values = dict(line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    route = 'method="GET",route="/v1/{prefix}/namespaces/{namespace}/tables/{table}"'
+    assert values[f'nilas_requests_total{{{route},code="2xx"}}'] == "3"
+    assert values[f'nilas_requests_total{{{route},code="4xx"}}'] == "1"
+    assert values[f'nilas_request_duration_seconds_bucket{{{route},le="+Inf"}}'] == "4"
+    assert values["nilas_connections"] == "1"
