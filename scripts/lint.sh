@@ -24,7 +24,7 @@ sources 'c|cc|h' src include tests bench examples | xargs clang-format --dry-run
 sources sh scripts examples | xargs shellcheck .ci/run || status=1
 "$venv/ruff" format --check . || status=1
 "$venv/ruff" check . || status=1
-sources py python bench tests/support | xargs "$venv/mypy" || status=1
+sources py python bench examples tests/support | xargs "$venv/mypy" || status=1
 # clang-tidy counts on stderr the warnings that it hides, which are those of system headers.
 sources 'c|cc' src | xargs -P "$(nproc)" -n 8 clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics ||
     status=1

@@ -111,6 +111,10 @@ install_kit() {
     copy_jars kit
 }
 
+install_nessie() {
+    copy_jars nessie
+}
+
 # Copies the dependencies of one profile of tests/jvm/pom.xml to jars/PROFILE.
 copy_jars() {
     "$root/scripts/packages.sh" jvm
@@ -137,7 +141,7 @@ for tool; do
     falkordb) ensure falkordb "$FALKORDB_PACKAGE" ;;
     venv) ensure venv "$(pin_of tests/requirements.txt)" ;;
     spark) ensure spark "$(pin_of tests/jvm/requirements.txt tests/jvm/pom.xml)" ;;
-    kit) ensure kit "$(pin_of tests/jvm/pom.xml)" ;;
+    kit | nessie) ensure "$tool" "$(pin_of tests/jvm/pom.xml)" ;;
     seaweedfs)
         if conda_client >/dev/null; then
             ensure seaweedfs "$SEAWEEDFS_VERSION"
@@ -146,7 +150,7 @@ for tool; do
         fi
         ;;
     *)
-        echo "usage: $0 falkordb|venv|seaweedfs|spark|kit..." >&2
+        echo "usage: $0 falkordb|venv|seaweedfs|spark|kit|nessie..." >&2
         exit 2
         ;;
     esac

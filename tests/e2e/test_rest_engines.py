@@ -1,6 +1,8 @@
 """PyIceberg, DuckDB and Polars through the server, with the settings that `nilas connect` prints."""
 
 import datetime
+import runpy
+import sys
 
 import pyarrow as pa
 import pytest
@@ -8,6 +10,7 @@ from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.transforms import BucketTransform, DayTransform
 
 from support import engines
+from support.paths import ROOT
 from support.server import Server
 
 ROWS = [
@@ -116,6 +119,23 @@ def test_engines_and_the_cli_share_one_history(server, nilas, attach):
     assert by_id(server.catalog().load_table("db.t").scan().to_arrow()) == [{"id": id} for id in (1, 2, 3, 4)]
     folder = nilas.json("table", "show", "db.t")["location"]
     assert engines.static_table(folder).scan().count() == 4
+
+
+def test_the_examples(server, nilas, duckdb, monkeypatch, capsys):
+    nilas.load("shop.orders", "id,item\n1,tea\n")
+    nilas("branch", "etl")
+    monkeypatch.setattr(sys, "argv", ["", server.url, "etl"])
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "duckdb", duckdb)  # A connection that has the extensions.
+        runpy.run_path(str(ROOT / "examples/engines/with_pyiceberg.py"))
+        runpy.run_path(str(ROOT / "examples/engines/with_duckdb.py"))
+    duckdb.execute("DETACH live; DETACH work")
+    runpy.run_path(str(ROOT / "examples/engines/with_polars.py"))
+    assert capsys.readouterr().out.splitlines() == [
+        "3 orders on etl",
+        "[(101, 'tea'), (102, 'jam')]",
+        "[('jam', 1), ('tea', 2)]",
+    ]
 
 
 def test_a_stale_client_gets_a_conflict(server, nilas):

@@ -47,5 +47,15 @@
         <dependency><groupId>org.xerial</groupId><artifactId>sqlite-jdbc</artifactId><version>3.50.3.0</version></dependency>
       </dependencies>
     </profile>
+    <profile>
+      <!-- A peer for the benchmark. Later servers are not on Maven Central. -->
+      <id>nessie</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.projectnessie.nessie</groupId><artifactId>nessie-quarkus</artifactId><version>0.99.0</version><classifier>runner</classifier>
+          <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

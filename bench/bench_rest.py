@@ -1,0 +1,185 @@
+"""The REST catalog beside Apache Iceberg's Java server and Nessie.
+
+Each client has a table. It commits snapshots that name no real files, since no server reads them, and then
+loads the table. Every server gets the same requests, first on other tables, so that a JVM has compiled its code.
+"""
+
+import contextlib
+import json
+import os
+import re
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import requests
+from harness import MIB, Bench, duration, measure, nilas
+
+from support.paths import NILAS, ROOT, TOOLS, built
+from support.processes import free_port, stop
+from support.server import SCHEMA
+
+CLIENTS = 64
+COMMITS_EACH = 20
+LOADS_EACH = 200
+WARM_UP_ROUNDS = 3
+JAVA = "Iceberg's Java server"
+
+
+@dataclass
+class Rate:
+    per_second: float = 0
+    p99_seconds: float = 0
+
+
+@dataclass
+class Running:
+    port: int
+    pid: int
+    ready_seconds: float
+    base: str
+    """What comes before /v1 in its paths."""
+    loads: list[Rate] = field(default_factory=list)
+    commits: list[Rate] = field(default_factory=list)
+
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024
+
+
+def _answers(port: int, path: str) -> bool:
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        return connection.recv(12) == b"HTTP/1.1 200"
+    return False
+
+
+@contextlib.contextmanager
+def _serve(command: Sequence[object], port: int, folder: Path, env: Mapping[str, str], base: str = "") -> Iterator[Running]:
+    with (folder / "log").open("w") as log:
+        words = ["setpriv", "--pdeathsig", "KILL", *map(str, command)]
+        start = time.perf_counter()
+        process = subprocess.Popen(words, env={**os.environ, **env}, cwd=folder, stdout=log, stderr=log)
+    try:
+        while not _answers(port, f"{base}/v1/config"):
+            if process.poll() is not None or time.perf_counter() - start > 120:
+                raise RuntimeError(f"{command[0]} did not start:\n{(folder / 'log').read_text()[-3000:]}")
+            time.sleep(0.0005)
+        yield Running(port, process.pid, time.perf_counter() - start, base)
+    finally:
+        stop(process)
+
+
+def _nilas(folder: Path) -> contextlib.AbstractContextManager[Running]:
+    port = free_port()
+    nilas("init", folder / "warehouse")
+    return _serve([NILAS, "serve", "-w", "warehouse", "--listen", f"127.0.0.1:{port}"], port, folder, {})
+
+
+def _java(folder: Path) -> contextlib.AbstractContextManager[Running]:
+    """On SQLite, as its container image runs. It writes plain files, since Hadoop's would fork for each."""
+    port = free_port()
+    env = {
+        "CATALOG_REST_PORT": str(port),
+        "CATALOG_URI": f"jdbc:sqlite:{folder}/catalog.db?journal_mode=WAL&busy_timeout=60000",
+        "CATALOG_WAREHOUSE": str(folder / "warehouse"),
+        "CATALOG_IO__IMPL": "org.apache.iceberg.TestTables$LocalFileIO",
+    }
+    return _serve(["java", "-cp", f"{TOOLS}/jars/kit/*", "org.apache.iceberg.rest.RESTCatalogServer"], port, folder, env)
+
+
+def _http(method: str, path: str, body: Any = None) -> str:
+    text = json.dumps(body) if body else ""
+    headers = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(text)}"
+    return f"{method} {path} HTTP/1.1\r\n{headers}\r\n\r\n{text}\0"
+
+
+def _append(table: Mapping[str, Any], number: int) -> dict[str, Any]:
+    parent = number - 1 or None
+    snapshot = {
+        "snapshot-id": number,
+        **({"parent-snapshot-id": parent} if parent else {}),
+        "sequence-number": number,
+        "timestamp-ms": int(time.time() * 1000) + 30_000 + number,
+        "manifest-list": f"{table['location']}/metadata/snap-{number}.avro",
+        "summary": {"operation": "append", "added-records": "1", "total-records": str(number)},
+        "schema-id": 0,
+    }
+    return {
+        "requirements": [
+            {"type": "assert-table-uuid", "uuid": table["table-uuid"]},
+            {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent},
+        ],
+        "updates": [
+            {"action": "add-snapshot", "snapshot": snapshot},
+            {"action": "set-snapshot-ref", "ref-name": "main", "type": "branch", "snapshot-id": number},
+        ],
+    }
+
+
+def _replay(server: Running, folder: Path, scripts: Sequence[str], repeat: int) -> Rate:
+    files = [folder / f"client-{index}" for index in range(len(scripts))]
+    for file, script in zip(files, scripts):
+        file.write_bytes(script.encode())
+    sample = measure(built("http_replay"), server.port, repeat, *files)
+    replies, failed, seconds, p99 = map(float, sample.stdout.split())
+    if failed:
+        raise RuntimeError(f"{failed:.0f} of {replies:.0f} requests failed")
+    return Rate(replies / seconds, p99)
+
+
+def _round(bench: Bench, server: Running, namespace: str) -> None:
+    origin = f"http://127.0.0.1:{server.port}"
+    config = requests.get(f"{origin}{server.base}/v1/config").json()
+    prefix = {**config["defaults"], **config["overrides"]}.get("prefix")
+    namespaces = "/".join(filter(None, [f"{server.base}/v1", prefix, "namespaces"]))
+    requests.post(origin + namespaces, json={"namespace": [namespace]}).raise_for_status()
+    commits, loads = [], []
+    for client in range(CLIENTS):
+        tables = f"{namespaces}/{namespace}/tables"
+        created = requests.post(origin + tables, json={"name": f"t{client}", "schema": SCHEMA})
+        created.raise_for_status()
+        bodies = (_append(created.json()["metadata"], number + 1) for number in range(bench.scaled(COMMITS_EACH)))
+        commits.append("".join(_http("POST", f"{tables}/t{client}", body) for body in bodies))
+        loads.append(_http("GET", f"{tables}/t{client}"))
+    folder = bench.folder("requests")
+    os.sync()
+    server.commits.append(_replay(server, folder, commits, 1))
+    server.loads.append(_replay(server, folder, loads, bench.scaled(LOADS_EACH)))
+
+
+def _best(rates: Sequence[Rate]) -> Rate:
+    return max(rates[WARM_UP_ROUNDS:], key=lambda rate: rate.per_second)
+
+
+def run(bench: Bench) -> None:
+    subprocess.run([ROOT / "scripts/tools.sh", "kit"], check=True)
+    starters: dict[str, Callable[[Path], contextlib.AbstractContextManager[Running]]] = {"nilas": _nilas, JAVA: _java}
+    with contextlib.ExitStack() as stack:
+        servers = {
+            name: stack.enter_context(start(bench.folder(f"server-{index}")))
+            for index, (name, start) in enumerate(starters.items())
+        }
+        for number in range(WARM_UP_ROUNDS + bench.rounds):
+            for server in servers.values():
+                _round(bench, server, f"round{number}")
+        peaks = {name: server.peak_bytes() for name, server in servers.items()}
+
+    bench.heading(f"REST catalog, {CLIENTS} clients; tables of {bench.scaled(COMMITS_EACH)} snapshots")
+    bench.note(f"{'':<24}{'loads/s':>9}{'p99':>11}{'commits/s':>11}{'p99':>11}{'memory':>11}{'ready':>11}")
+    for name, server in servers.items():
+        loads, commits = _best(server.loads), _best(server.commits)
+        bench.note(
+            f"{name:<24}{loads.per_second:9.0f}{duration(loads.p99_seconds):>11}{commits.per_second:11.0f}"
+            f"{duration(commits.p99_seconds):>11}{peaks[name] / MIB:7.0f} MiB{duration(server.ready_seconds):>11}"
+        )
+    bench.note("Only nilas syncs its metadata files.")
+    ours, java = servers["nilas"], servers[JAVA]
+    bench.target("loads over Java's", _best(ours.loads).per_second / _best(java.loads).per_second, at_least=10)
+    bench.target("commits over Java's", _best(ours.commits).per_second / _best(java.commits).per_second, at_least=3)
+    bench.target("Java's memory over ours", peaks[JAVA] / peaks["nilas"], at_least=20)
+    bench.target("Java's time to be ready over ours", java.ready_seconds / ours.ready_seconds, at_least=100)
