@@ -27,12 +27,13 @@ typedef struct nl_input_options {
     const char *timezone;    /* --timezone: the zone of timestamps that have no offset. */
     const char *decimal;     /* --decimal: the decimal mark, "." or ",". */
     const char *header;      /* --header: the number of the line that names the columns, or "none". */
+    const char *footer;      /* --footer: how many lines at the end are no rows. */
     /* The schema of the table that the rows are for, or NULL. A column that matches one of its columns
      * takes that name and type, and a value that does not fit is an error. Columns that only the table has
      * are not added. */
     const nl_field *table;
-    /* The table may change (--evolve): its int and float columns widen when a value needs it, and its
-     * structs gain members. */
+    /* The table may change (--evolve): its int and decimal columns widen when a value needs it, and its
+     * float columns for a Parquet file's doubles. */
     bool evolve;
     /* --exclude: columns to leave out unparsed, or NULL. Naming one that no file has is an error. */
     const nl_names *exclude;
@@ -50,7 +51,7 @@ nilas_status nl_input_read(nl_input *input, nl_stream **out, nilas_error *err);
 /* Whether the latest pass failed only because the types changed, so that another will get further. */
 bool nl_input_widened(const nl_input *input);
 /* Reads all the input now, so that no pass will widen: for --dry-run, and for callers that cannot start
- * again. `out_rows` may be NULL. */
+ * again. No pass may be open. `out_rows` may be NULL. */
 nilas_status nl_input_settle(nl_input *input, uint64_t *out_rows, nilas_error *err);
 void nl_input_close(nl_input *input);
 

@@ -1,0 +1,298 @@
+/* Fields are found 64 bytes at a time, as bit masks: the parity of the quotes before a byte says whether it
+ * is quoted. That holds only if every quote that opens stands at the start of a field, so each block checks
+ * it, and drops the quotes that do not. */
+#include "formats/csv/fields.h"
+
+#include "base/cpu.h"
+#include "base/str.h"
+
+#if NL_HAVE_AVX2
+#include <immintrin.h>
+#endif
+
+#define BLOCK 64
+
+typedef struct masks {
+    uint64_t quotes;
+    uint64_t delimiters;
+    uint64_t feeds;
+    uint64_t returns;
+} masks;
+
+typedef masks (*find_fn)(const uint8_t *block, uint8_t delimiter);
+
+NL_ALWAYS_INLINE uint64_t match_portable(const uint8_t *block, uint8_t byte)
+{
+    uint64_t mask = 0;
+    for (size_t i = 0; i < BLOCK; i += 8) {
+        uint64_t word = nl_load_u64(block + i) ^ NL_EACH_BYTE(byte);
+        uint64_t zeros = ~(((word & NL_EACH_BYTE(0x7f)) + NL_EACH_BYTE(0x7f)) | word) & NL_EACH_BYTE(0x80);
+        mask |= (zeros * UINT64_C(0x0002040810204081)) >> 56 << i;
+    }
+    return mask;
+}
+
+static inline masks find_portable(const uint8_t *block, uint8_t delimiter)
+{
+    return (masks){match_portable(block, '"'), match_portable(block, delimiter), match_portable(block, '\n'),
+                   match_portable(block, '\r')};
+}
+
+typedef struct scan {
+    nl_view text;
+    uint8_t delimiter;
+    uint64_t quoted;   /* All ones if the last block ended inside quotes. */
+    uint64_t may_open; /* 1 if a quote may open at the next block's first byte. */
+    uint64_t any_quotes;
+    uint64_t any_returns;
+} scan;
+
+NL_ALWAYS_INLINE uint64_t prefix_parity(uint64_t bits)
+{
+    bits ^= bits << 1;
+    bits ^= bits << 2;
+    bits ^= bits << 4;
+    bits ^= bits << 8;
+    bits ^= bits << 16;
+    return bits ^ bits << 32;
+}
+
+static bool only_spaces_precede(const scan *self, size_t at)
+{
+    const uint8_t *text = self->text.data;
+    while (at && text[at - 1] == ' ') at--;
+    return !at || text[at - 1] == self->delimiter || text[at - 1] == '\n' || text[at - 1] == '\r';
+}
+
+/* Returns the bytes of a block that are quoted, and drops from *quotes those that are plain characters. */
+NL_ALWAYS_INLINE uint64_t find_quoted(const scan *self, size_t at, uint64_t *quotes, uint64_t separators)
+{
+    uint64_t excused = self->may_open;
+    for (;;) {
+        uint64_t quoted = prefix_parity(*quotes) ^ self->quoted;
+        uint64_t strays = *quotes & quoted & ~((separators | *quotes) << 1 | excused);
+        if (!strays) return quoted;
+        uint64_t first = strays & (0 - strays);
+        if (only_spaces_precede(self, at + (size_t)__builtin_ctzll(strays)))
+            excused |= first;
+        else
+            *quotes ^= first;
+    }
+}
+
+/* Returns the bytes of the block at `at` that end a field, and sets those that end a row. */
+NL_ALWAYS_INLINE uint64_t scan_block(scan *self, size_t at, find_fn find, uint64_t *row_ends)
+{
+    masks found = find(self->text.data + at, self->delimiter);
+    size_t left = self->text.len - at;
+    uint64_t valid = left < BLOCK ? (UINT64_C(1) << left) - 1 : UINT64_MAX;
+    uint64_t line_ends = found.feeds;
+    uint64_t quoted = self->quoted;
+    if (found.returns) {
+        uint64_t feed_follows = left >= BLOCK && self->text.data[at + BLOCK] == '\n';
+        line_ends |= found.returns & ~(found.feeds >> 1 | feed_follows << 63);
+        self->any_returns = 1;
+    }
+    uint64_t separators = (found.delimiters | line_ends) & valid;
+    found.quotes &= valid;
+    if (found.quotes) {
+        quoted = find_quoted(self, at, &found.quotes, separators);
+        self->quoted = 0 - (quoted >> 63);
+        self->any_quotes = 1;
+    }
+    self->may_open = (separators | found.quotes) >> 63;
+    *row_ends = line_ends & valid & ~quoted;
+    return separators & ~quoted;
+}
+
+NL_ALWAYS_INLINE size_t cut_with(nl_view text, uint8_t delimiter, find_fn find)
+{
+    scan self = {.text = text, .delimiter = delimiter, .may_open = 1};
+    size_t whole = 0;
+    for (size_t at = 0; at < text.len; at += BLOCK) {
+        uint64_t row_ends;
+        scan_block(&self, at, find, &row_ends);
+        if (row_ends) whole = at + BLOCK - (size_t)__builtin_clzll(row_ends);
+    }
+    return whole;
+}
+
+/* Writes the positions after the set bits. It writes eight at a time, whether or not there are so many, to
+ * spare the branches. */
+NL_ALWAYS_INLINE void put_positions(uint32_t *out, uint64_t bits, size_t at)
+{
+    do {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < 8; i++) {
+            out[i] = (uint32_t)at + 1 + (uint32_t)__builtin_ctzll(bits | UINT64_C(1) << 63);
+            bits &= bits - 1;
+        }
+        out += 8;
+    } while (bits);
+}
+
+NL_ALWAYS_INLINE bool split_with(scan *state, nl_csv_fields *out, find_fn find)
+{
+    enum { STRETCH = 16384 };
+    scan self = *state;
+    size_t field_count = 0;
+    size_t row_count = 0;
+    for (size_t at = 0; at < self.text.len;) {
+        size_t stop = NL_MIN(at + STRETCH, self.text.len);
+        size_t most = (stop - at + BLOCK) * sizeof(uint32_t);
+        if (!nl_buf_reserve(&out->starts, most) || !nl_buf_reserve(&out->rows, most)) return false;
+        uint32_t *starts = nl_csv_starts(out) + 1;
+        uint32_t *rows = nl_csv_rows(out) + 1;
+        for (; at < stop; at += BLOCK) {
+            uint64_t row_ends;
+            uint64_t ends = scan_block(&self, at, find, &row_ends);
+            put_positions(starts + field_count, ends, at);
+            for (; row_ends; row_ends &= row_ends - 1)
+                rows[row_count++] = (uint32_t)field_count +
+                                    (uint32_t)__builtin_popcountll(ends & (row_ends ^ (row_ends - 1)));
+            field_count += (size_t)__builtin_popcountll(ends);
+        }
+        out->starts.len = (field_count + 1) * sizeof(uint32_t);
+        out->rows.len = (row_count + 1) * sizeof(uint32_t);
+    }
+    out->row_count = row_count;
+    *state = self;
+    return true;
+}
+
+#if NL_HAVE_AVX2
+NL_TARGET_AVX2 static inline uint64_t match_avx2(__m256i low, __m256i high, uint8_t byte)
+{
+    __m256i wanted = _mm256_set1_epi8((char)byte);
+    return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(low, wanted)) |
+           (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(high, wanted)) << 32;
+}
+
+NL_TARGET_AVX2 static inline masks find_avx2(const uint8_t *block, uint8_t delimiter)
+{
+    __m256i low = _mm256_loadu_si256((const void *)block);
+    __m256i high = _mm256_loadu_si256((const void *)(block + 32));
+    return (masks){match_avx2(low, high, '"'), match_avx2(low, high, delimiter), match_avx2(low, high, '\n'),
+                   match_avx2(low, high, '\r')};
+}
+
+NL_TARGET_AVX2 static size_t cut_avx2(nl_view text, uint8_t delimiter)
+{
+    return cut_with(text, delimiter, find_avx2);
+}
+
+NL_TARGET_AVX2 static bool split_avx2(scan *state, nl_csv_fields *out)
+{
+    return split_with(state, out, find_avx2);
+}
+#endif
+
+size_t nl_csv_cut(nl_view text, uint8_t delimiter)
+{
+    const uint8_t *feed = memchr(text.data, '"', text.len) ? NULL : memrchr(text.data, '\n', text.len);
+    if (feed) return (size_t)(feed + 1 - text.data);
+#if NL_HAVE_AVX2
+    if (nl_cpu_has_avx2()) return cut_avx2(text, delimiter);
+#endif
+    return cut_with(text, delimiter, find_portable);
+}
+
+static bool split(scan *state, nl_csv_fields *out)
+{
+#if NL_HAVE_AVX2
+    if (nl_cpu_has_avx2()) return split_avx2(state, out);
+#endif
+    return split_with(state, out, find_portable);
+}
+
+bool nl_csv_split(nl_view text, uint8_t delimiter, nl_csv_fields *out)
+{
+    scan state = {.text = text, .delimiter = delimiter, .may_open = 1};
+    out->text = text.data;
+    out->starts.len = out->rows.len = 0;
+    if (!nl_buf_reserve(&out->starts, text.len / 2) || !nl_buf_reserve(&out->rows, text.len / 8))
+        return false;
+    nl_buf_put_u32(&out->starts, 0);
+    nl_buf_put_u32(&out->rows, 0);
+    if (out->starts.failed || out->rows.failed || !split(&state, out)) return false;
+    out->has_quotes = state.any_quotes;
+    out->has_returns = state.any_returns;
+    out->ends_in_quotes = state.quoted;
+    if (!state.quoted && nl_csv_starts(out)[nl_csv_rows(out)[out->row_count]] < text.len) {
+        nl_buf_put_u32(&out->starts, (uint32_t)text.len + 1);
+        nl_buf_put_u32(&out->rows, (uint32_t)(out->starts.len / sizeof(uint32_t) - 1));
+        out->row_count++;
+    }
+    return !out->starts.failed && !out->rows.failed;
+}
+
+void nl_csv_fields_reset(nl_csv_fields *fields)
+{
+    nl_buf_free(&fields->starts);
+    nl_buf_free(&fields->rows);
+    *fields = (nl_csv_fields){0};
+}
+
+nl_view nl_csv_trim(nl_view text)
+{
+    for (;;) {
+        text = nl_view_trim(text);
+        if (text.len >= 2 && text.data[0] == 0xc2 && text.data[1] == 0xa0)
+            text = nl_view_of(text.data + 2, text.len - 2);
+        else if (text.len >= 2 && text.data[text.len - 2] == 0xc2 && text.data[text.len - 1] == 0xa0)
+            text.len -= 2;
+        else
+            return text;
+    }
+}
+
+nl_view nl_csv_glance(const nl_csv_fields *fields, size_t field)
+{
+    nl_view text = nl_csv_trim(nl_csv_field(fields, field));
+    if (text.len < 2 || text.data[0] != '"' || text.data[text.len - 1] != '"') return text;
+    return nl_csv_trim(nl_view_of(text.data + 1, text.len - 2));
+}
+
+/* Text that merely begins with a quoted word, as in `"Big" Jim`, is taken as it stands. */
+static nilas_status take_misquoted(nl_view raw, uint8_t delimiter, nl_csv_cell *out, nilas_error *err)
+{
+    bool in_doubt = memchr(raw.data, delimiter, raw.len) || memchr(raw.data, '\n', raw.len) ||
+                    memchr(raw.data, '\r', raw.len) || memmem(raw.data, raw.len, "\\\"", 2) ||
+                    raw.data[raw.len - 1] == '"';
+    if (!in_doubt) return NILAS_OK;
+    char text[NL_VALUE_TEXT_SIZE];
+    nl_value_text(NULL, &(nl_value){.kind = NL_STRING, .bytes = out->text}, text);
+    text[strcspn(text, "\r\n")] = 0;
+    return nl_fail(
+        err, NILAS_INVALID,
+        "text follows the closing quote in %s; close the quote, and write a quote inside quotes twice (\"\")",
+        text);
+}
+
+nilas_status nl_csv_unquote(nl_view raw, uint8_t delimiter, nl_buf *scratch, nl_csv_cell *out,
+                            nilas_error *err)
+{
+    const uint8_t *at = raw.data;
+    const uint8_t *end = raw.data + raw.len;
+    *out = (nl_csv_cell){raw, false};
+    while (at < end && *at == ' ') at++;
+    if (at == end || *at != '"') return NILAS_OK;
+    while (end[-1] == ' ' || end[-1] == '\t') end--;
+    scratch->len = 0;
+    for (at++;;) {
+        const uint8_t *quote = memchr(at, '"', (size_t)(end - at));
+        bool closes = quote == end - 1;
+        if (!quote || (!closes && quote[1] != '"')) return take_misquoted(raw, delimiter, out, err);
+        nl_view piece = nl_view_of(at, (size_t)(quote - at) + !closes);
+        if (closes && !scratch->len) {
+            *out = (nl_csv_cell){piece, true};
+            return NILAS_OK;
+        }
+        nl_buf_put_view(scratch, piece);
+        NL_TRY_ALLOC(!scratch->failed);
+        if (closes) break;
+        at = quote + 2;
+    }
+    *out = (nl_csv_cell){nl_buf_view(scratch), true};
+    return NILAS_OK;
+}

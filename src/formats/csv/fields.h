@@ -1,0 +1,59 @@
+/* Where the fields and rows of a chunk lie, and the text of one field. */
+#ifndef NL_FORMATS_CSV_FIELDS_H
+#define NL_FORMATS_CSV_FIELDS_H
+
+#include "formats/csv/csv.h"
+
+/* Starts as {0}. */
+typedef struct nl_csv_fields {
+    const uint8_t *text;
+    nl_buf
+        starts;  /* uint32_t: where each field starts, and one more. The byte before ends the field before. */
+    nl_buf rows; /* uint32_t: each row's first field, and one more. */
+    size_t row_count;
+    bool has_quotes;
+    bool has_returns;
+    bool ends_in_quotes; /* The field after the last whole one is never closed. */
+} nl_csv_fields;
+
+/* 64 bytes past `text` may be read. False when memory ran out. */
+bool nl_csv_split(nl_view text, uint8_t delimiter, nl_csv_fields *out);
+void nl_csv_fields_reset(nl_csv_fields *fields);
+
+static inline uint32_t *nl_csv_starts(const nl_csv_fields *fields)
+{
+    return (uint32_t *)(void *)fields->starts.data;
+}
+
+static inline uint32_t *nl_csv_rows(const nl_csv_fields *fields)
+{
+    return (uint32_t *)(void *)fields->rows.data;
+}
+
+/* As it stands in the file, without the CR of a CRLF. */
+static inline nl_view nl_csv_raw(const uint8_t *text, const uint32_t *starts, size_t field)
+{
+    nl_view raw = {text + starts[field], starts[field + 1] - starts[field] - 1};
+    raw.len -= raw.len && raw.data[raw.len - 1] == '\r';
+    return raw;
+}
+
+static inline nl_view nl_csv_field(const nl_csv_fields *fields, size_t field)
+{
+    return nl_csv_raw(fields->text, nl_csv_starts(fields), field);
+}
+
+typedef struct nl_csv_cell {
+    nl_view text; /* In the chunk or in `scratch`. */
+    bool quoted;
+} nl_csv_cell;
+
+/* Takes a field's quotes off. NILAS_INVALID when they are misplaced so that its end is in doubt. */
+nilas_status nl_csv_unquote(nl_view raw, uint8_t delimiter, nl_buf *scratch, nl_csv_cell *out,
+                            nilas_error *err);
+/* Without the white space, no-break spaces included, at both ends. */
+nl_view nl_csv_trim(nl_view text);
+/* A field's text, trimmed and roughly unquoted: for telling what kind of row it is in. */
+nl_view nl_csv_glance(const nl_csv_fields *fields, size_t field);
+
+#endif

@@ -1,0 +1,197 @@
+/* Fields into columns, one column at a time, so that each loop has one type and predictable branches. */
+#include "formats/csv/rows.h"
+#include "formats/jsonl/jsonl.h"
+
+typedef struct target {
+    nl_csv_table *table;
+    const nl_plan *plan;
+    nl_column *column;
+    size_t index; /* Of the field in its row. */
+    nl_arena arena;
+} target;
+
+/* For the loops that fill a column's buffers themselves. */
+static bool mark_null(nl_column *column, size_t row, size_t row_count)
+{
+    if (!column->null_count++) nl_buf_fill(&column->validity, 0xff, (row_count + 7) / 8);
+    if (!column->validity.failed) nl_bit_set(column->validity.data, row, false);
+    return !column->validity.failed;
+}
+
+static nilas_status read_slowly(target *self, size_t field, nl_value *out, nilas_error *err)
+{
+    nl_view text;
+    *out = (nl_value){0};
+    NL_TRY(nl_csv_table_token(self->table, field, &text, err));
+    if (!text.data) return NILAS_OK;
+    nl_csv_table_blame(self->table, field);
+    return nl_plan_read(self->plan, text, NL_TOKEN_FIELD, &self->arena, out, self->table->fault, err);
+}
+
+/* `option` is the decimal mark, or the endings of timestamps. */
+NL_ALWAYS_INLINE bool read_quickly(nl_kind kind, nl_view text, uint8_t option, nl_value *out)
+{
+    switch (kind) {
+    case NL_INT: return nl_quick_long(text, &out->integer) && out->integer == (int32_t)out->integer;
+    case NL_LONG: return nl_quick_long(text, &out->integer);
+    case NL_DOUBLE: return nl_quick_double(text, option, &out->real);
+    case NL_DATE: return nl_quick_date(text, &out->integer);
+    default: return nl_quick_timestamp(text, option, &out->integer);
+    }
+}
+
+NL_ALWAYS_INLINE nilas_status read_fixed(target *self, nl_kind kind, uint8_t option, nilas_error *err)
+{
+    const nl_csv_table *table = self->table;
+    const uint8_t *text = table->fields.text;
+    const uint32_t *starts = nl_csv_starts(&table->fields) + self->index;
+    const uint32_t *rows = table->rows;
+    size_t row_count = table->row_count;
+    void *values = nl_buf_extend(&self->column->data, row_count * self->column->width);
+    NL_TRY_ALLOC(values);
+    for (size_t row = 0; row < row_count; row++) {
+        nl_view raw = nl_csv_raw(text, starts, rows[row]);
+        nl_value value = {0};
+        if (raw.data[0] == '"' && raw.len > 2 && raw.data[raw.len - 1] == '"')
+            raw = nl_view_of(raw.data + 1, raw.len - 2);
+        if (!read_quickly(kind, raw, option, &value)) {
+            nl_value slow = {0};
+            if (raw.len) NL_TRY(read_slowly(self, rows[row] + self->index, &slow, err));
+            if (nl_value_is_null(&slow)) NL_TRY_ALLOC(mark_null(self->column, row, row_count));
+            value.integer = slow.integer;
+        }
+        if (kind == NL_INT || kind == NL_DATE)
+            ((int32_t *)values)[row] = (int32_t)value.integer;
+        else
+            memcpy((uint8_t *)values + row * sizeof value.integer, &value.integer, sizeof value.integer);
+    }
+    self->column->length = row_count;
+    return NILAS_OK;
+}
+
+/* Both sides have slack, so short text moves in one fixed-size copy. */
+NL_ALWAYS_INLINE void copy_text(uint8_t *to, nl_view text)
+{
+    if (text.len <= 32)
+        memcpy(to, text.data, 32);
+    else
+        memcpy(to, text.data, text.len);
+}
+
+static nilas_status read_strings(target *self, nilas_error *err)
+{
+    nl_csv_table *table = self->table;
+    nl_column *column = self->column;
+    const uint8_t *text = table->fields.text;
+    const uint32_t *starts = nl_csv_starts(&table->fields) + self->index;
+    const uint32_t *rows = table->rows;
+    size_t row_count = table->row_count;
+    size_t null_len = table->settings->null_text.len;
+    bool padded = table->layout->padded;
+    size_t size = 0;
+    for (size_t row = 0; row < row_count; row++) size += starts[rows[row] + 1] - starts[rows[row]] - 1;
+    int32_t *ends = nl_buf_extend(&column->offsets, row_count * sizeof *ends);
+    NL_TRY_ALLOC(ends && nl_buf_reserve(&column->data, size));
+    uint8_t *bytes = column->data.data;
+    size = 0;
+    for (size_t row = 0; row < row_count; row++) {
+        nl_view value = nl_csv_raw(text, starts, rows[row]);
+        if (value.data[0] == '"' || value.data[0] == ' ' || value.len == null_len || !value.len || padded) {
+            nl_csv_cell cell = {0};
+            if (value.len) NL_TRY(nl_csv_table_text(table, rows[row] + self->index, &cell, err));
+            if (!cell.text.data) NL_TRY_ALLOC(mark_null(column, row, row_count));
+            value = cell.text.data ? cell.text : nl_view_of(text, 0);
+        }
+        copy_text(bytes + size, value);
+        size += value.len;
+        ends[row] = (int32_t)size;
+    }
+    column->data.len = size;
+    column->length = row_count;
+    return NILAS_OK;
+}
+
+/* A column that had no value so far, or that has no name and was dropped for that reason. */
+static nilas_status check_vacant(nl_csv_table *table, size_t index, nilas_error *err)
+{
+    for (size_t row = 0; row < table->row_count; row++) {
+        nl_view text;
+        NL_TRY(nl_csv_table_token(table, table->rows[row] + index, &text, err));
+        if (!text.data) continue;
+        nl_csv_table_blame(table, table->rows[row] + index);
+        table->fault->may_widen = true;
+        return nl_fail(err, NILAS_INVALID, "the column '%s' is no longer empty",
+                       table->layout->names.items[index]);
+    }
+    return NILAS_OK;
+}
+
+static nilas_status read_json(target *self, size_t field, nilas_error *err)
+{
+    nl_view text;
+    NL_TRY(nl_csv_table_token(self->table, field, &text, err));
+    if (!text.data) return nl_column_append_nulls(self->column, 1) ? NILAS_OK : nl_no_memory(err);
+    nl_csv_table_blame(self->table, field);
+    nilas_status status = nl_jsonl_read_cell(text, self->plan, self->column, self->table->fault, err);
+    if (status == NILAS_INVALID) nl_error_prefix(err, "in '%s'", self->plan->field->name);
+    self->table->fault->may_widen = false;
+    return status;
+}
+
+static nilas_status read_any(target *self, size_t field, nilas_error *err)
+{
+    nl_value value;
+    if (nl_kind_is_nested(self->column->kind)) return read_json(self, field, err);
+    NL_TRY(read_slowly(self, field, &value, err));
+    nl_view raw = nl_csv_field(&self->table->fields, field);
+    if (nl_kind_is_bytes(self->column->kind) && nl_view_equal(raw, nl_view_str("\"\"")))
+        value = (nl_value){.kind = self->column->kind};
+    NL_TRY_ALLOC(nl_column_append(self->column, &value));
+    return NILAS_OK;
+}
+
+static nilas_status read_column(target *self, nilas_error *err)
+{
+    const nl_plan *plan = self->plan;
+    nl_kind kind = self->column->kind;
+    nl_view null_text = plan->settings->null_text;
+    if (plan->origin == NL_ORIGIN_VACANT) NL_TRY(check_vacant(self->table, self->index, err));
+    if (kind == NL_STRING) return read_strings(self, err);
+    /* The quick parsers would take a --null such as -999 or 1900-01-01 for a value. */
+    bool quick = !null_text.len || !nl_is_digit(null_text.data[null_text.len - 1]);
+    quick = quick && !(nl_kind_is_moment(kind) && (*plan->settings->dates.pattern || null_text.len >= 19));
+    if (quick && kind == NL_INT) return read_fixed(self, NL_INT, 0, err);
+    if (quick && kind == NL_LONG) return read_fixed(self, NL_LONG, 0, err);
+    if (quick && kind == NL_DOUBLE) return read_fixed(self, NL_DOUBLE, plan->mark, err);
+    if (quick && kind == NL_DATE) return read_fixed(self, NL_DATE, 0, err);
+    if (quick && (kind == NL_TIMESTAMP || kind == NL_TIMESTAMPTZ))
+        return read_fixed(self, NL_TIMESTAMP, (uint8_t)nl_plan_quick_endings(plan), err);
+    for (size_t row = 0; row < self->table->row_count; row++)
+        NL_TRY(read_any(self, self->table->rows[row] + self->index, err));
+    return NILAS_OK;
+}
+
+nilas_status nl_csv_read(const nl_chunk *chunk, const nl_csv_layout *layout, const nl_plan *plan,
+                         nl_column *batch, uint64_t *out_blank, nl_fault *fault, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_csv_table table = {chunk, layout, plan->settings, fault};
+    NL_CHECK(nl_csv_table_load(&table, err));
+    for (size_t i = 0; i < table.width && table.row_count; i++) {
+        int child = plan->members[i].child;
+        if (child == NL_MEMBER_EMPTY) NL_CHECK(check_vacant(&table, i, err));
+        if (child < 0) continue;
+        target self = {&table, &plan->children[child], batch->children[child], i, {0}};
+        status = read_column(&self, err);
+        nl_arena_free(&self.arena);
+        NL_CHECK(status);
+    }
+    for (size_t i = 0; i < batch->child_count; i++)
+        NL_CHECK_ALLOC(
+            nl_column_append_nulls(batch->children[i], table.row_count - batch->children[i]->length));
+    batch->length = table.row_count;
+    *out_blank = table.blank_count;
+cleanup:
+    nl_csv_table_reset(&table);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* A file's bytes in order: unpacked if it is gzip or zstd, and converted to UTF-8 if asked. */
+#ifndef NL_FORMATS_INPUT_BYTES_H
+#define NL_FORMATS_INPUT_BYTES_H
+
+#include "io/file.h"
+
+typedef struct nl_input_bytes nl_input_bytes;
+
+/* Closes `file`, on failure too. `encoding` is borrowed; NULL leaves the bytes as they are. */
+nilas_status nl_input_bytes_open_take(nl_file *file, const char *encoding, nl_input_bytes **out,
+                                      nilas_error *err);
+/* Appends `len` bytes or more, or else all that are left and sets *ended. NL_BUF_SLACK zeros follow them. */
+nilas_status nl_input_bytes_read(nl_input_bytes *bytes, size_t len, nl_buf *out, bool *ended,
+                                 nilas_error *err);
+/* How much of the file itself has been read. */
+uint64_t nl_input_bytes_position(const nl_input_bytes *bytes);
+bool nl_input_bytes_are_packed(const nl_input_bytes *bytes);
+void nl_input_bytes_close(nl_input_bytes *bytes);
+
+/* Counts LF, CRLF and CR over the pieces of a text. Starts as {0}. */
+typedef struct nl_line_count {
+    uint64_t ends;
+    bool after_return;
+} nl_line_count;
+
+void nl_line_count_add(nl_line_count *count, nl_view text);
+
+#endif

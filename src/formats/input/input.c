@@ -1,0 +1,137 @@
+/* The life of an input: listed, examined, laid out, and surveyed in full if its guesses prove wrong. */
+#include <unistd.h>
+
+#include "formats/input/chunks.h"
+#include "formats/input/layout.h"
+
+struct nl_input {
+    nl_input_files files;
+    nl_input_layout layout;
+    bool laid_out; /* `layout` agrees with the guesses. */
+    bool widened;
+    bool told;
+};
+
+static bool is_surveyed(const nl_input_files *files)
+{
+    for (size_t i = 0; i < files->list.len; i++) {
+        if (!files->list.items[i].surveyed) return false;
+    }
+    return true;
+}
+
+static nilas_status survey_all(nl_input *input, nilas_error *err)
+{
+    nl_input_files *files = &input->files;
+    uint64_t done_bytes = 0;
+    input->laid_out &= is_surveyed(files);
+    for (size_t i = 0; i < files->list.len; done_bytes += files->list.items[i++].size)
+        NL_TRY(nl_input_survey(files, &files->list.items[i], done_bytes, err));
+    return NILAS_OK;
+}
+
+static nilas_status lay_out(nl_input *input, nilas_error *err)
+{
+    while (!input->laid_out) {
+        nl_input_layout_reset(&input->layout);
+        nilas_status status = nl_input_layout_make(&input->files, &input->layout, err);
+        input->laid_out = status == NILAS_OK;
+        if (input->layout.schema.premature && !is_surveyed(&input->files)) status = survey_all(input, err);
+        NL_TRY(status);
+    }
+    if (input->layout.schema.fields->child_count || input->files.options.table) return NILAS_OK;
+    return nl_fail(err, NILAS_INVALID, "%s has no columns to load", input->files.list.items[0].name);
+}
+
+static nilas_status examine_one(void *arg, size_t index, nilas_error *err)
+{
+    nl_input_files *files = arg;
+    return nl_input_examine(files, &files->list.items[index], err);
+}
+
+static nilas_status check_not_empty(const nl_input_files *files, nilas_error *err)
+{
+    if (!files->list.len) return nl_fail(err, NILAS_INVALID, "there is no file to load");
+    for (size_t i = 0; i < files->list.len; i++) {
+        if (files->list.items[i].format != NL_INPUT_EMPTY) return NILAS_OK;
+    }
+    return nl_fail(err, NILAS_INVALID, "%s is empty: it has no header and no rows",
+                   files->list.items[0].name);
+}
+
+nilas_status nl_input_open(nl_ctx *ctx, const char *const *locations, size_t count,
+                           const nl_input_options *options, nl_input **out, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_input *input = calloc(1, sizeof *input);
+    NL_TRY_ALLOC(input);
+    nl_input_files *files = &input->files;
+    files->ctx = ctx;
+    if (options) files->options = *options;
+    NL_CHECK(nl_input_parse_options(files, err));
+    for (size_t i = 0; i < count; i++) NL_CHECK(nl_input_list(files, locations[i], err));
+    NL_CHECK(nl_parallel_for(ctx, files->list.len, examine_one, files, err));
+    NL_CHECK(check_not_empty(files, err));
+    NL_CHECK(lay_out(input, err));
+    *out = input;
+    input = NULL;
+cleanup:
+    nl_input_close(input);
+    return status;
+}
+
+static void tell_once(nl_input *input)
+{
+    if (!input->told) nl_input_tell_choices(&input->files, &input->layout);
+    input->told = true;
+}
+
+static nilas_status finish_pass(void *arg, const nl_fault *fault, nilas_error *err)
+{
+    nl_input *input = arg;
+    if (!fault) tell_once(input);
+    if (!fault || !fault->may_widen || is_surveyed(&input->files)) return NILAS_OK;
+    NL_TRY(survey_all(input, err));
+    input->widened = true;
+    return NILAS_OK;
+}
+
+nilas_status nl_input_read(nl_input *input, nl_stream **out, nilas_error *err)
+{
+    input->widened = false;
+    NL_TRY(lay_out(input, err));
+    return nl_input_pass_open(&input->files, &input->layout, finish_pass, input, out, err);
+}
+
+bool nl_input_widened(const nl_input *input)
+{
+    return input->widened;
+}
+
+nilas_status nl_input_settle(nl_input *input, uint64_t *out_rows, nilas_error *err)
+{
+    uint64_t rows = 0;
+    NL_TRY(survey_all(input, err));
+    NL_TRY(lay_out(input, err));
+    for (size_t i = 0; i < input->files.list.len; i++) rows += input->files.list.items[i].rows;
+    if (out_rows) *out_rows = rows;
+    return NILAS_OK;
+}
+
+void nl_input_close(nl_input *input)
+{
+    if (!input) return;
+    nl_input_layout_reset(&input->layout);
+    for (size_t i = 0; i < input->files.list.len; i++) {
+        nl_input_file *file = &input->files.list.items[i];
+        nl_input_file_forget(file);
+        nl_names_free(&file->folder_keys);
+        nl_names_free(&file->folder_values);
+        if (file->spool_fd >= 0) close(file->spool_fd);
+        free(file->name);
+    }
+    free(input->files.list.items);
+    nl_zone_free(input->files.settings.zone);
+    nl_field_free(input->files.types);
+    free(input);
+}

@@ -1,0 +1,33 @@
+/* All that a pass needs: the schema, and each file's plan for reaching it. */
+#ifndef NL_FORMATS_INPUT_LAYOUT_H
+#define NL_FORMATS_INPUT_LAYOUT_H
+
+#include "formats/input/schema.h"
+
+typedef struct nl_file_plan {
+    nl_plan columns; /* Of a Parquet file, only its `members` count. */
+    nl_plan folders; /* Zero if the file has no folder keys. */
+} nl_file_plan;
+
+typedef struct nl_input_layout {
+    nl_input_schema schema;
+    nl_file_plan *plans; /* One for each file. */
+    nl_arena arena;
+    NL_VEC(nl_map *) indexes;
+} nl_input_layout;
+
+/* `out` borrows from `files`, guesses included, and is to be reset after a failure too. Whether it failed or
+ * not, out->schema.premature says if reading all rows first could give a better one. */
+nilas_status nl_input_layout_make(const nl_input_files *files, nl_input_layout *out, nilas_error *err);
+void nl_input_layout_reset(nl_input_layout *layout);
+
+/* pass.c: the rows of all files. At their end it calls `finish` with NULL. After a failure it calls it with
+ * the fault, having stopped its tasks; a status other than NILAS_OK from that replaces the failure. */
+typedef nilas_status (*nl_pass_finish_fn)(void *arg, const nl_fault *fault, nilas_error *err);
+nilas_status nl_input_pass_open(nl_input_files *files, const nl_input_layout *layout,
+                                nl_pass_finish_fn finish, void *arg, nl_stream **out, nilas_error *err);
+
+/* notes.c: tells the user of each choice that was made for them and may surprise. */
+void nl_input_tell_choices(const nl_input_files *files, const nl_input_layout *layout);
+
+#endif

@@ -1,0 +1,224 @@
+/* One pass over the rows of all files, in order. Chunks of text files follow each other through one
+ * pipeline, so small files keep all cores busy too. */
+#include "arrow/cast.h"
+#include "formats/input/chunks.h"
+#include "formats/input/layout.h"
+#include "formats/parquet/reader.h"
+
+typedef struct pass {
+    nl_stream stream;
+    nl_input_files *files;
+    const nl_input_layout *layout;
+    nl_pass_finish_fn finish;
+    void *arg;
+
+    size_t started; /* Files; the last of them feeds `chunker` or `parquet`. */
+    nl_chunker chunker;
+    nl_pipeline *pipeline;
+    nl_stream *parquet;
+    uint64_t parquet_rows;
+    uint64_t done_bytes; /* Of the files whose rows are all out. */
+    nl_fault fault;
+} pass;
+
+static const nl_file_plan *plan_of(const pass *self, const nl_input_file *file)
+{
+    return &self->layout->plans[file - self->files->list.items];
+}
+
+static nilas_status set_folder_column(const nl_plan *plan, const char *text, nl_column **column, size_t rows,
+                                      nilas_error *err)
+{
+    nl_arena arena = {0};
+    nl_value value = {.kind = *text ? NL_STRING : NL_UNKNOWN, .bytes = nl_view_str(text)};
+    nilas_status status = NILAS_OK;
+    if (*text && plan->field->kind != NL_STRING)
+        NL_CHECK(nl_plan_read(plan, nl_view_str(text), NL_TOKEN_FIELD, &arena, &value, &(nl_fault){0}, err));
+    nl_column_release(*column);
+    NL_CHECK_ALLOC(*column = nl_column_repeat(plan->field, &value, rows));
+cleanup:
+    nl_arena_free(&arena);
+    return status;
+}
+
+static nilas_status add_folder_columns(const pass *self, const nl_input_file *file, nl_column *batch,
+                                       nilas_error *err)
+{
+    const nl_plan *plan = &plan_of(self, file)->folders;
+    for (size_t i = 0; i < plan->member_count; i++) {
+        int child = plan->members[i].child;
+        if (child < 0 || batch->children[child]->null_count < batch->length) continue;
+        nilas_status status = set_folder_column(&plan->children[child], file->folder_values.items[i],
+                                                &batch->children[child], batch->length, err);
+        if (status != NILAS_OK) nl_error_prefix(err, "the folder of %s", file->name);
+        NL_TRY(status);
+    }
+    return NILAS_OK;
+}
+
+static nilas_status start_parquet(pass *self, const nl_input_file *file, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    const nl_plan *plan = &plan_of(self, file)->columns;
+    nl_file *stored = NULL;
+    nl_parquet_reader *reader = NULL;
+    nl_field *projection = nl_field_copy(file->parquet_schema);
+    NL_TRY_ALLOC(projection);
+    for (size_t i = plan->member_count; i-- > 0;) {
+        if (plan->members[i].child < 0) nl_field_remove(projection, i);
+    }
+    NL_CHECK(nl_input_file_open(self->files->ctx, file, &stored, err));
+    NL_CHECK(nl_parquet_open_take(stored, &reader, err));
+    NL_CHECK(nl_parquet_read(self->files->ctx, reader, projection, NULL, 0, &self->parquet, err));
+    self->parquet_rows = 0;
+cleanup:
+    nl_parquet_close(reader);
+    nl_field_free(projection);
+    return status;
+}
+
+static nilas_status fit_parquet(const pass *self, const nl_input_file *file, const nl_column *read,
+                                nl_column *batch, nilas_error *err)
+{
+    const nl_plan *plan = &plan_of(self, file)->columns;
+    const nl_field *schema = self->stream.schema;
+    for (size_t i = 0, source = 0; i < plan->member_count; i++) {
+        int child = plan->members[i].child;
+        if (child < 0) continue;
+        nilas_status status =
+            nl_column_cast(read->children[source], self->parquet->schema->children[source],
+                           schema->children[child], self->parquet_rows, &batch->children[child], err);
+        if (status != NILAS_OK) nl_error_prefix(err, "%s", file->name);
+        NL_TRY(status);
+        source++;
+    }
+    for (size_t i = 0; i < schema->child_count; i++) {
+        if (!batch->children[i])
+            NL_TRY_ALLOC(batch->children[i] =
+                             nl_column_repeat(schema->children[i], &(nl_value){0}, batch->length));
+    }
+    return add_folder_columns(self, file, batch, err);
+}
+
+/* Sets *out to NULL at the end of the file; on failure it may hold a batch to release. */
+static nilas_status next_of_parquet(pass *self, nl_column **out, nilas_error *err)
+{
+    const nl_input_file *file = &self->files->list.items[self->started - 1];
+    nl_column *read = NULL;
+    NL_TRY(nl_stream_next(self->parquet, &read, err));
+    if (!read) {
+        nl_stream_close(self->parquet);
+        self->parquet = NULL;
+        self->done_bytes += file->size;
+        return NILAS_OK;
+    }
+    *out = nl_batch_new(self->stream.schema->child_count, read->length);
+    nilas_status status = *out ? fit_parquet(self, file, read, *out, err) : nl_no_memory(err);
+    self->parquet_rows += read->length;
+    double share = (double)self->parquet_rows / (double)NL_MAX(file->rows, self->parquet_rows);
+    nl_ctx_progress(self->files->ctx, "loading", "bytes",
+                    self->done_bytes + (uint64_t)(share * (double)file->size), self->files->size);
+    nl_column_release(read);
+    return status;
+}
+
+/* The same for the oldest chunk. */
+static nilas_status next_of_text(pass *self, nl_column **out, nilas_error *err)
+{
+    void *popped = NULL;
+    nilas_status status = nl_pipeline_pop(self->pipeline, &popped, err);
+    nl_chunk_job *job = popped;
+    if (status == NILAS_INVALID) {
+        self->fault = job->fault;
+        nl_input_blame(self->files->ctx, job->file, job->fault.offset, err);
+    }
+    NL_CHECK(status);
+    NL_CHECK(add_folder_columns(self, job->file, job->batch, err));
+    job->file->blank_rows += job->blank_rows;
+    nl_ctx_progress(self->files->ctx, "loading", "bytes", self->done_bytes + job->position,
+                    self->files->size);
+    if (job->chunk.last) self->done_bytes += job->file->size;
+    if (job->batch->length) *out = nl_column_retain(job->batch);
+cleanup:
+    nl_chunk_job_free(job);
+    return status;
+}
+
+/* Fills the pipeline as far as the next Parquet file, and opens that once the pipeline is empty. */
+static nilas_status read_ahead(pass *self, nilas_error *err)
+{
+    nl_input_files *files = self->files;
+    while (!self->parquet && nl_pipeline_len(self->pipeline) < nl_chunk_window(files->ctx)) {
+        if (self->chunker.bytes) {
+            NL_TRY(nl_chunker_push(&self->chunker, files, &plan_of(self, self->chunker.file)->columns,
+                                   self->pipeline, err));
+            continue;
+        }
+        if (self->started == files->list.len) break;
+        nl_input_file *file = &files->list.items[self->started];
+        if (file->format == NL_INPUT_PARQUET && nl_pipeline_len(self->pipeline)) break;
+        self->started++;
+        file->blank_rows = 0;
+        if (file->format == NL_INPUT_PARQUET) {
+            NL_TRY(start_parquet(self, file, err));
+        } else if (file->format != NL_INPUT_EMPTY) {
+            size_t absent =
+                self->layout->schema.field_count - NL_MIN(file->csv.width, self->layout->schema.field_count);
+            NL_TRY(nl_chunker_start(&self->chunker, files, file, nl_chunk_bytes(files->ctx, absent), err));
+        }
+    }
+    return NILAS_OK;
+}
+
+static nilas_status next_batch(pass *self, nl_column **out, nilas_error *err)
+{
+    while (!*out) {
+        NL_TRY(nl_ctx_check(self->files->ctx, err));
+        NL_TRY(read_ahead(self, err));
+        if (!self->parquet && !nl_pipeline_len(self->pipeline)) return self->finish(self->arg, NULL, err);
+        NL_TRY(self->parquet ? next_of_parquet(self, out, err) : next_of_text(self, out, err));
+    }
+    return NILAS_OK;
+}
+
+static void stop(pass *self)
+{
+    if (self->pipeline) nl_pipeline_free(self->pipeline, nl_chunk_job_free);
+    nl_chunker_reset(&self->chunker);
+    nl_stream_close(self->parquet);
+    self->pipeline = NULL;
+    self->parquet = NULL;
+}
+
+static nilas_status pass_next(nl_stream *stream, nl_column **out, nilas_error *err)
+{
+    pass *self = (pass *)stream;
+    nilas_status status = next_batch(self, out, err);
+    if (status == NILAS_OK) return NILAS_OK;
+    nl_column_release(*out);
+    *out = NULL;
+    stop(self);
+    NL_TRY(self->finish(self->arg, &self->fault, err));
+    return status;
+}
+
+static void pass_close(nl_stream *stream)
+{
+    stop((pass *)stream);
+    free(stream);
+}
+
+nilas_status nl_input_pass_open(nl_input_files *files, const nl_input_layout *layout,
+                                nl_pass_finish_fn finish, void *arg, nl_stream **out, nilas_error *err)
+{
+    pass *self = malloc(sizeof *self);
+    NL_TRY_ALLOC(self);
+    *self = (pass){{layout->schema.fields, pass_next, pass_close}, files, layout, finish, arg};
+    self->pipeline = nl_pipeline_new(files->ctx);
+    if (!self->pipeline) {
+        free(self);
+        return nl_no_memory(err);
+    }
+    *out = &self->stream;
+    return NILAS_OK;
+}

@@ -1,0 +1,145 @@
+/* Parsers for the plain spellings that fill large files. Each either gives what the full reader would, or
+ * returns false to leave the value to it. They read up to 8 bytes past the text. */
+#ifndef NL_FORMATS_TEXT_QUICK_H
+#define NL_FORMATS_TEXT_QUICK_H
+
+#include "arrow/digits.h"
+#include "arrow/floats.h"
+#include "arrow/moment.h"
+
+#define NL_ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NL_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+/* The top bit of each byte of `word` that is no digit's value, 0 to 9. */
+NL_ALWAYS_INLINE uint64_t nl_quick_not_digits(uint64_t word)
+{
+    return (((word & NL_EACH_BYTE(0x7f)) + NL_EACH_BYTE(0x76)) | word) & NL_EACH_BYTE(0x80);
+}
+
+/* The number that the first `count` (1 to 8) digit values of `word` spell. */
+NL_ALWAYS_INLINE uint64_t nl_quick_sum_digits(uint64_t word, size_t count)
+{
+    word <<= 64 - 8 * count;
+    word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
+    word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
+    return (word * 10000 + (word >> 32)) & UINT32_MAX;
+}
+
+/* Appends the digits at `at`, at most `max`, to *value, and returns how many there are. */
+NL_ALWAYS_INLINE size_t nl_quick_digits(const uint8_t *at, size_t max, uint64_t *value)
+{
+    static const uint32_t powers[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    size_t total = 0;
+    for (;;) {
+        uint64_t word = nl_load_u64(at + total) ^ NL_EACH_BYTE('0');
+        uint64_t others = nl_quick_not_digits(word);
+        size_t count = NL_MIN(others ? (size_t)__builtin_ctzll(others) / 8 : 8, max - total);
+        if (!count) return total;
+        *value = *value * powers[count] + nl_quick_sum_digits(word, count);
+        total += count;
+        if (count < 8) return total;
+    }
+}
+
+NL_ALWAYS_INLINE bool nl_quick_long(nl_view text, int64_t *out)
+{
+    size_t sign = text.data[0] == '-';
+    size_t len = text.len - sign;
+    uint64_t value = 0;
+    if (len - 1 >= 18 || (text.data[sign] == '0' && len > 1)) return false;
+    if (nl_quick_digits(text.data + sign, len, &value) != len) return false;
+    *out = sign ? -(int64_t)value : (int64_t)value;
+    return true;
+}
+
+/* `mark` is 0 when only whole numbers will do. */
+NL_ALWAYS_INLINE bool nl_quick_double(nl_view text, uint8_t mark, double *out)
+{
+    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8, 1e9,
+                                    1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18};
+    size_t sign = text.data[0] == '-';
+    const uint8_t *at = text.data + sign;
+    size_t len = text.len - sign;
+    uint64_t digits = 0;
+    size_t fraction = 0;
+    if (len - 1 >= 20) return false;
+    size_t whole = nl_quick_digits(at, len, &digits);
+    if (whole - 1 >= 12 || (at[0] == '0' && whole > 1)) return false;
+    if (whole < len) {
+        fraction = len - whole - 1;
+        if (at[whole] != mark || !mark || !fraction) return false;
+        if (nl_quick_digits(at + whole + 1, fraction, &digits) != fraction) return false;
+    }
+    if (digits > UINT64_C(1) << 53) {
+        const char *start = (const char *)text.data;
+        return mark == '.' && digits < UINT64_C(100000000000000000) &&
+               nl_floats_read_double(start, start + text.len, out);
+    }
+    /* Both are exact doubles, so the quotient is correctly rounded. */
+    double value = (double)(int64_t)digits / powers[fraction];
+    *out = sign ? -value : value;
+    return true;
+}
+
+/* Eight bytes of the shape "00:00:00" or "0000-00-": their digits' values, or false. */
+NL_ALWAYS_INLINE bool nl_quick_shape(const uint8_t *at, const char *shape, uint64_t literal_bytes,
+                                     uint64_t *out)
+{
+    *out = nl_load_u64(at) ^ nl_load_u64(shape);
+    return !(nl_quick_not_digits(*out) | (*out & literal_bytes));
+}
+
+/* Reads "2024-05-01" at the start of 10 bytes or more. Years are counted from March, which puts the leap
+ * day last; that day itself is left to the full reader. */
+NL_ALWAYS_INLINE bool nl_quick_days(const uint8_t *at, int64_t *out)
+{
+    static const uint8_t lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    static const uint16_t since_march[] = {306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275};
+    uint64_t word;
+    if (!nl_quick_shape(at, "0000-00-", UINT64_C(0xff0000ff00000000), &word)) return false;
+    word = word * 10 + (word >> 8);
+    uint32_t month = (uint32_t)(word >> 40 & 0xff) - 1;
+    uint32_t day = (uint32_t)(at[8] - '0') * 10 + (uint32_t)(at[9] - '0') - 1;
+    if (month >= 12 || !nl_is_digit(at[8]) || !nl_is_digit(at[9]) || day >= lengths[month]) return false;
+    uint32_t year = (uint32_t)(word & 0xff) * 100 + (uint32_t)(word >> 16 & 0xff) + 400 - (month < 2);
+    *out = (int64_t)(year * 365 + year / 4 - year / 100 + year / 400 + since_march[month] + day) - 719468 -
+           146097;
+    return true;
+}
+
+NL_ALWAYS_INLINE bool nl_quick_date(nl_view text, int64_t *out)
+{
+    return text.len == 10 && nl_quick_days(text.data, out);
+}
+
+enum { NL_QUICK_PLAIN = 1, NL_QUICK_UTC = 2 };
+
+/* "2024-05-01T12:30:00.25", which `endings` lets stand plain, or with Z or +00:00. */
+NL_ALWAYS_INLINE bool nl_quick_timestamp(nl_view text, unsigned endings, int64_t *out)
+{
+    static const uint32_t units[] = {0, 100000, 10000, 1000, 100, 10, 1};
+    const uint8_t *at = text.data;
+    int64_t days;
+    uint64_t word;
+    uint64_t micros = 0;
+    if (text.len < 19 || (at[10] != 'T' && at[10] != ' ') || !nl_quick_days(at, &days)) return false;
+    if (!nl_quick_shape(at + 11, "00:00:00", UINT64_C(0x0000ff0000ff0000), &word)) return false;
+    word = word * 10 + (word >> 8);
+    int64_t hour = (int64_t)(word & 0xff);
+    int64_t minute = (int64_t)(word >> 24 & 0xff);
+    int64_t second = (int64_t)(word >> 48 & 0xff);
+    size_t end = 19;
+    if (text.len > 20 && at[19] == '.') {
+        size_t count = nl_quick_digits(at + 20, NL_MIN(text.len - 20, (size_t)6), &micros);
+        micros *= units[count];
+        end += count ? count + 1 : 0;
+    }
+    size_t rest = text.len - end;
+    bool utc = (rest == 1 && at[end] == 'Z') ||
+               (rest <= 6 && rest % 3 == 0 && rest && memcmp(at + end, "+00:00", rest) == 0);
+    if (!(rest ? utc && endings & NL_QUICK_UTC : endings & NL_QUICK_PLAIN)) return false;
+    *out = (days * NL_SECONDS_PER_DAY + hour * 3600 + minute * 60 + second) * 1000000 + (int64_t)micros;
+    return hour < 24 && minute < 60 && second < 60;
+}
+
+#endif
