@@ -66,6 +66,6 @@ nilas_status nl_archive_verify(nl_ctx *ctx, const char *location, const char *ke
 
 /* Visits the entries that match any of `patterns` and, unless it is NULL, the expression `where`. */
 nilas_status nl_archive_list(nl_ctx *ctx, const nl_archive *archive, const char *const *patterns,
-                             const char *where, nl_entry_fn visit, void *arg, nilas_error *err);
+                             const char *where, nl_arc_entry_fn visit, void *arg, nilas_error *err);
 
 #endif

@@ -10,18 +10,19 @@ typedef struct old_source {
 
 typedef struct old_cache {
     nl_pack_cache cache;
-    const nl_entry *entries;
+    const nl_arc_entry *entries;
 } old_cache;
 
-static nilas_status load(const nl_pack_source *source, const nl_entry *entry, uint64_t start, size_t len,
+static nilas_status load(const nl_pack_source *source, const nl_arc_entry *entry, uint64_t start, size_t len,
                          nl_blob_decoder *decoder, nl_buf *out, nilas_error *err)
 {
     const nl_archive_edit *edit = ((const old_source *)source)->edit;
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     nl_view piece = {0};
     nilas_status status = nl_archive_piece_view(edit->archive, &edit->entries.all.items[entry->stamp],
                                                 (size_t)(start / NL_BLOCK_BYTES), decoder, &piece, err);
-    if (status == NILAS_CORRUPT) nl_error_prefix(err, "'%s' is damaged", nl_entry_name(entry->path, name));
+    if (status == NILAS_CORRUPT)
+        nl_error_prefix(err, "'%s' is damaged", nl_arc_entry_name(entry->path, name));
     NL_TRY(status);
     nl_buf_put(out, piece.data, len);
     NL_TRY_ALLOC(!out->failed);
@@ -36,7 +37,7 @@ static bool find(const nl_pack_cache *cache, const nl_pack_block *block, nl_blob
         const nl_place *place = ((const old_cache *)cache)->entries[member->entry->stamp].place;
         if (i == 0) *out = place->blobs[member->piece];
         if (place->offset != offset || place->blobs[member->piece].offset != out->offset) return false;
-        offset += nl_entry_piece_len(member->entry, member->piece);
+        offset += nl_arc_entry_piece_len(member->entry, member->piece);
     }
     return offset == out->raw_len;
 }
@@ -46,7 +47,7 @@ static nilas_status rewrite(nl_ctx *ctx, const nl_archive_edit *edit, nl_archive
 {
     nilas_status status = NILAS_OK;
     nl_archive_profile *profile = &edit->archive->profile;
-    nl_entry_list entries = {0};
+    nl_arc_entry_list entries = {0};
     old_source source = {{.load = load}, edit};
     old_cache cache = {{.file = edit->archive->file, .find = find}, edit->entries.all.items};
     nl_pack_job job = {
@@ -58,7 +59,7 @@ static nilas_status rewrite(nl_ctx *ctx, const nl_archive_edit *edit, nl_archive
         job.cache = NULL;
     }
     for (size_t i = 0; i < edit->entries.all.len; i++) {
-        nl_entry entry = edit->entries.all.items[i];
+        nl_arc_entry entry = edit->entries.all.items[i];
         entry.place = NULL;
         entry.stamp = i;
         NL_CHECK_ALLOC(NL_VEC_PUSH(&entries.all, entry));
@@ -68,7 +69,7 @@ static nilas_status rewrite(nl_ctx *ctx, const nl_archive_edit *edit, nl_archive
     nl_archive_edit_note_unsigned(ctx, edit);
 cleanup:
     nl_archive_output_close(job.output);
-    nl_entry_list_free(&entries);
+    nl_arc_entry_list_free(&entries);
     return status;
 }
 

@@ -15,7 +15,7 @@ nilas_status nl_archive_edit_begin(nl_ctx *ctx, const char *location, nl_archive
 
 void nl_archive_edit_end(nl_archive_edit *edit)
 {
-    nl_entry_list_free(&edit->entries);
+    nl_arc_entry_list_free(&edit->entries);
     nl_archive_close(edit->archive);
     nl_archive_output_close(edit->output);
 }
@@ -34,11 +34,11 @@ typedef struct usage {
     nl_map counted; /* The members counted so far, by where they lie. */
 } usage;
 
-static bool count_use(usage *use, const nl_entry *entry, bool needed)
+static bool count_use(usage *use, const nl_arc_entry *entry, bool needed)
 {
-    for (size_t i = 0; i < nl_entry_blob_count(entry); i++) {
+    for (size_t i = 0; i < nl_arc_entry_blob_count(entry); i++) {
         const nl_blob *blob = &entry->place->blobs[i];
-        uint64_t member[] = {blob->offset, entry->place->offset, nl_entry_piece_len(entry, i)};
+        uint64_t member[] = {blob->offset, entry->place->offset, nl_arc_entry_piece_len(entry, i)};
         bool first = false;
         nl_map_entry *bytes = nl_map_put(&use->needed, nl_view_of(blob, sizeof *blob), NULL);
         if (!bytes || (needed && !nl_map_put(&use->counted, nl_view_of(member, sizeof member), &first)))
@@ -49,8 +49,8 @@ static bool count_use(usage *use, const nl_entry *entry, bool needed)
 }
 
 /* Adds the blobs that nothing needs to `dead`, and the dead share of the others to `totals`. */
-static nilas_status find_dead(const nl_entry_list *before, const nl_entry_list *after, nl_dead_regions *dead,
-                              nl_archive_totals *totals, nilas_error *err)
+static nilas_status find_dead(const nl_arc_entry_list *before, const nl_arc_entry_list *after,
+                              nl_dead_regions *dead, nl_archive_totals *totals, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     usage use = {0};
@@ -74,17 +74,17 @@ cleanup:
     return status;
 }
 
-static bool same_entries(const nl_entry_list *a, const nl_entry_list *b)
+static bool same_entries(const nl_arc_entry_list *a, const nl_arc_entry_list *b)
 {
     if (a->all.len != b->all.len) return false;
     for (size_t i = 0; i < a->all.len; i++)
         if (strcmp(a->all.items[i].path, b->all.items[i].path) != 0 ||
-            !nl_entry_same(&a->all.items[i], &b->all.items[i]))
+            !nl_arc_entry_same(&a->all.items[i], &b->all.items[i]))
             return false;
     return true;
 }
 
-nilas_status nl_archive_edit_commit(nl_ctx *ctx, nl_archive_edit *edit, const nl_entry_list *entries,
+nilas_status nl_archive_edit_commit(nl_ctx *ctx, nl_archive_edit *edit, const nl_arc_entry_list *entries,
                                     nl_archive_result *out, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
@@ -119,7 +119,7 @@ nilas_status nl_archive_remove(nl_ctx *ctx, const char *location, const char *co
     nilas_status status = NILAS_OK;
     nl_archive_edit edit = {0};
     nl_globs globs = {0};
-    nl_entry_list kept = {0};
+    nl_arc_entry_list kept = {0};
     if (!patterns || !*patterns) return nl_fail(err, NILAS_INVALID, "name the paths to remove");
     NL_CHECK(nl_archive_edit_begin(ctx, location, &edit, err));
     NL_CHECK(nl_globs_bind(ctx, edit.archive, patterns, &globs, err));
@@ -130,7 +130,7 @@ nilas_status nl_archive_remove(nl_ctx *ctx, const char *location, const char *co
     *out = (nl_archive_result){.rows_removed = edit.entries.all.len - kept.all.len};
     NL_CHECK(nl_archive_edit_commit(ctx, &edit, &kept, out, err));
 cleanup:
-    nl_entry_list_free(&kept);
+    nl_arc_entry_list_free(&kept);
     nl_globs_free(&globs);
     nl_archive_edit_end(&edit);
     return status;

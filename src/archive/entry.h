@@ -6,11 +6,15 @@
 #include "base/arena.h"
 
 /* The most bytes of a path, a link's target or a plugin's value. */
-#define NL_ENTRY_MAX_TEXT 4095
-#define NL_ENTRY_MAX_VALUES 64
-#define NL_ENTRY_MAX_SIZE ((uint64_t)1 << 40)
+#define NL_ARC_ENTRY_MAX_TEXT 4095
+#define NL_ARC_ENTRY_MAX_VALUES 64
+#define NL_ARC_ENTRY_MAX_SIZE ((uint64_t)1 << 40)
 
-typedef enum nl_entry_kind { NL_ENTRY_FILE = 1, NL_ENTRY_LINK = 2, NL_ENTRY_FOLDER = 3 } nl_entry_kind;
+typedef enum nl_arc_entry_kind {
+    NL_ARC_ENTRY_FILE = 1,
+    NL_ARC_ENTRY_LINK = 2,
+    NL_ARC_ENTRY_FOLDER = 3
+} nl_arc_entry_kind;
 
 /* Where a content lies: `offset` bytes into one blob, or in one whole blob for each of its pieces. */
 typedef struct nl_place {
@@ -19,7 +23,7 @@ typedef struct nl_place {
 } nl_place;
 
 /* It owns nothing: what it points at lies in an arena. */
-typedef struct nl_entry {
+typedef struct nl_arc_entry {
     const char *path;
     const char *target;  /* Of a link. */
     const char **values; /* By column of the profile, with NULL for null. */
@@ -36,68 +40,71 @@ typedef struct nl_entry {
     bool known;            /* `hash` and `values` are filled in. */
     uint64_t stamp;        /* Tells the source which bytes are meant, and changes when they may have. */
     uint8_t *piece_hashes; /* Of a large file in a live archive: a SHA-256 for each piece. */
-} nl_entry;
+} nl_arc_entry;
 
 /* Starts as {0}. */
-typedef struct nl_entry_list {
-    NL_VEC(nl_entry) all;
+typedef struct nl_arc_entry_list {
+    NL_VEC(nl_arc_entry) all;
     nl_arena arena;
-} nl_entry_list;
+} nl_arc_entry_list;
 
 /* How many blobs hold its content. */
-static inline size_t nl_entry_blob_count(const nl_entry *entry)
+static inline size_t nl_arc_entry_blob_count(const nl_arc_entry *entry)
 {
-    return entry->kind == NL_ENTRY_FILE ? (size_t)((entry->size + NL_BLOCK_BYTES - 1) / NL_BLOCK_BYTES) : 0;
+    return entry->kind == NL_ARC_ENTRY_FILE ? (size_t)((entry->size + NL_BLOCK_BYTES - 1) / NL_BLOCK_BYTES)
+                                            : 0;
 }
 
-static inline bool nl_entry_is_large(const nl_entry *entry)
+static inline bool nl_arc_entry_is_large(const nl_arc_entry *entry)
 {
-    return nl_entry_blob_count(entry) > 1;
+    return nl_arc_entry_blob_count(entry) > 1;
 }
 
-static inline uint32_t nl_entry_piece_len(const nl_entry *entry, size_t piece)
+static inline uint32_t nl_arc_entry_piece_len(const nl_arc_entry *entry, size_t piece)
 {
     return (uint32_t)NL_MIN((uint64_t)NL_BLOCK_BYTES, entry->size - (uint64_t)piece * NL_BLOCK_BYTES);
 }
 
-static inline const char *nl_entry_value(const nl_entry *entry, size_t column)
+static inline const char *nl_arc_entry_value(const nl_arc_entry *entry, size_t column)
 {
     return column < entry->value_count ? entry->values[column] : NULL;
 }
 
 /* "file", "link" or "folder". */
-const char *nl_entry_kind_name(const nl_entry *entry);
+const char *nl_arc_entry_kind_name(const nl_arc_entry *entry);
 /* Sets the mode and time as an archive keeps them: all of them if `preserve`, else the executable bit. */
-void nl_entry_set_attributes(nl_entry *entry, uint32_t mode, int64_t modified_s, uint32_t modified_ns,
-                             bool preserve);
+void nl_arc_entry_set_attributes(nl_arc_entry *entry, uint32_t mode, int64_t modified_s, uint32_t modified_ns,
+                                 bool preserve);
 /* Makes it a link to a copy of `target`. False when memory ran out. */
-bool nl_entry_set_target(nl_entry *entry, nl_view target, nl_arena *arena);
+bool nl_arc_entry_set_target(nl_arc_entry *entry, nl_view target, nl_arena *arena);
 /* Gives it a copy of `values`. False when memory ran out. */
-bool nl_entry_set_values(nl_entry *entry, const char *const *values, size_t count, nl_arena *arena);
+bool nl_arc_entry_set_values(nl_arc_entry *entry, const char *const *values, size_t count, nl_arena *arena);
 /* Whether they would be extracted and listed alike. Paths and places are not compared. */
-bool nl_entry_same(const nl_entry *a, const nl_entry *b);
+bool nl_arc_entry_same(const nl_arc_entry *a, const nl_arc_entry *b);
+/* Not empty, within the length limit, and with no NUL. */
+bool nl_arc_entry_is_text(nl_view text);
 /* Relative, within the length limit, and with no empty, "." or ".." part. */
-bool nl_entry_path_is_valid(nl_view path);
+bool nl_arc_entry_path_is_valid(nl_view path);
 /* Appends a path as printable UTF-8: other bytes become \xNN. With `exact`, control characters stay. */
 void nl_buf_put_entry_path(nl_buf *buf, const char *path, bool exact);
 /* The same for a message, cut to fit. Returns `out`. */
-#define NL_ENTRY_NAME_SIZE 512
-const char *nl_entry_name(const char *path, char out[NL_ENTRY_NAME_SIZE]);
+#define NL_ARC_ENTRY_NAME_SIZE 512
+const char *nl_arc_entry_name(const char *path, char out[NL_ARC_ENTRY_NAME_SIZE]);
 
 /* Appends the record; `previous` is the path before it in the page, or "". */
-void nl_entry_encode(const nl_entry *entry, const char *previous, nl_buf *out);
+void nl_arc_entry_encode(const nl_arc_entry *entry, const char *previous, nl_buf *out);
 /* Reads and checks a record. False with `arena->failed` unset means that it is malformed. */
-bool nl_entry_decode(nl_cursor *in, const char *previous, nl_arena *arena, nl_entry *out);
+bool nl_arc_entry_decode(nl_cursor *in, const char *previous, nl_arena *arena, nl_arc_entry *out);
 
 /* Appends a deep copy of what a record holds. False when memory ran out. */
-bool nl_entry_list_add(nl_entry_list *list, const nl_entry *entry);
-void nl_entry_list_sort(nl_entry_list *list);
+bool nl_arc_entry_list_add(nl_arc_entry_list *list, const nl_arc_entry *entry);
+void nl_arc_entry_list_sort(nl_arc_entry_list *list);
 /* These two need a sorted list. */
-nl_entry *nl_entry_list_find(const nl_entry_list *list, nl_view path);
+nl_arc_entry *nl_arc_entry_list_find(const nl_arc_entry_list *list, nl_view path);
 /* Whether any path lies below the folder `path`. */
-bool nl_entry_list_has_below(const nl_entry_list *list, const char *path);
+bool nl_arc_entry_list_has_below(const nl_arc_entry_list *list, const char *path);
 /* The identity of the content, over paths, kinds, modes, times and hashes. */
-void nl_entry_list_id(const nl_entry_list *list, uint8_t out[NL_SHA256_SIZE]);
-void nl_entry_list_free(nl_entry_list *list);
+void nl_arc_entry_list_id(const nl_arc_entry_list *list, uint8_t out[NL_SHA256_SIZE]);
+void nl_arc_entry_list_free(nl_arc_entry_list *list);
 
 #endif

@@ -53,9 +53,9 @@ typedef struct parent {
 
 static nilas_status failed(const extractor *x, const char *path, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     int code = errno;
-    nl_entry_name(path, name);
+    nl_arc_entry_name(path, name);
     errno = code;
     return nl_fail_errno(err, "cannot write %s/%s", x->folder, name);
 }
@@ -76,12 +76,12 @@ static int open_folder(int above, const char *name, mode_t mode)
 
 static nilas_status folder_failed(const extractor *x, const char *path, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     if (errno != ENOTDIR && errno != ELOOP) return failed(x, path, err);
     return nl_fail(err, NILAS_EXISTS,
                    "cannot write %s/%s: a link or a file stands where it needs a folder, and links are never "
                    "followed; remove that, or extract into another folder",
-                   x->folder, nl_entry_name(path, name));
+                   x->folder, nl_arc_entry_name(path, name));
 }
 
 /* Moves to the folder that holds `path`, creating what is missing. */
@@ -90,7 +90,7 @@ static nilas_status enter(const extractor *x, parent *at, const char *path, nila
     if (strncmp(path, at->path, at->len) != 0) leave(at);
     if (at->len == 0) at->fd = x->root;
     for (const char *slash; (slash = strchr(path + at->len, '/'));) {
-        char name[NL_ENTRY_MAX_TEXT + 1];
+        char name[NL_ARC_ENTRY_MAX_TEXT + 1];
         size_t len = (size_t)(slash - path) - at->len;
         memcpy(name, path + at->len, len);
         name[len] = '\0';
@@ -103,20 +103,20 @@ static nilas_status enter(const extractor *x, parent *at, const char *path, nila
 }
 
 /* Kept modes are set once the content is there; until then only the owner has any right. */
-static mode_t first_mode(const extractor *x, const nl_entry *entry)
+static mode_t first_mode(const extractor *x, const nl_arc_entry *entry)
 {
-    if (x->preserve) return entry->kind == NL_ENTRY_FOLDER ? 0700 : 0600;
-    return entry->kind == NL_ENTRY_FOLDER || (entry->mode & S_IXUSR) ? 0777 : 0666;
+    if (x->preserve) return entry->kind == NL_ARC_ENTRY_FOLDER ? 0700 : 0600;
+    return entry->kind == NL_ARC_ENTRY_FOLDER || (entry->mode & S_IXUSR) ? 0777 : 0666;
 }
 
 #define TIMES_OF(entry) \
     ((const struct timespec[]){{0, UTIME_OMIT}, {(entry)->modified_s, (entry)->modified_ns}})
 
-static nilas_status set_attributes(extractor *x, int fd, const nl_entry *entry, nilas_error *err)
+static nilas_status set_attributes(extractor *x, int fd, const nl_arc_entry *entry, nilas_error *err)
 {
     mode_t mode = entry->mode;
     if (!x->preserve) return NILAS_OK;
-    if (entry->kind == NL_ENTRY_FILE && (mode & SET_ID_BITS) && !x->options->set_id) {
+    if (entry->kind == NL_ARC_ENTRY_FILE && (mode & SET_ID_BITS) && !x->options->set_id) {
         mode &= ~(mode_t)SET_ID_BITS;
         x->dropped_set_id = true;
     }
@@ -124,7 +124,7 @@ static nilas_status set_attributes(extractor *x, int fd, const nl_entry *entry, 
                                                                        : failed(x, entry->path, err);
 }
 
-static nilas_status write_at(const extractor *x, int fd, const nl_entry *entry, uint64_t offset,
+static nilas_status write_at(const extractor *x, int fd, const nl_arc_entry *entry, uint64_t offset,
                              nl_view bytes, nilas_error *err)
 {
     return nl_fd_write_at(fd, "", offset, bytes.data, bytes.len, NULL) == NILAS_OK
@@ -132,7 +132,7 @@ static nilas_status write_at(const extractor *x, int fd, const nl_entry *entry, 
                : failed(x, entry->path, err);
 }
 
-static nilas_status write_small(extractor *x, parent *at, const nl_entry *entry, nl_blob_decoder *decoder,
+static nilas_status write_small(extractor *x, parent *at, const nl_arc_entry *entry, nl_blob_decoder *decoder,
                                 nilas_error *err)
 {
     nl_view bytes = nl_view_str("");
@@ -166,7 +166,7 @@ static nilas_status write_pieces(extractor *x, parent *at, const nl_sweep_unit *
                                  nl_blob_decoder *decoder, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
-    const nl_entry *entry = unit->files[0];
+    const nl_arc_entry *entry = unit->files[0];
     size_t index = (size_t)(entry - x->sweep.entries.all.items);
     assembly *state = &x->assemblies[index];
     char name[TEMPORARY_NAME_SIZE];
@@ -181,7 +181,7 @@ static nilas_status write_pieces(extractor *x, parent *at, const nl_sweep_unit *
         if (!is_zeros(bytes)) NL_CHECK(write_at(x, fd, entry, (uint64_t)i * NL_BLOCK_BYTES, bytes, err));
     }
     if (atomic_fetch_add(&state->pieces_done, unit->piece_count) + unit->piece_count <
-        nl_entry_blob_count(entry))
+        nl_arc_entry_blob_count(entry))
         goto cleanup;
     if (ftruncate(fd, (off_t)entry->size) != 0) NL_CHECK(failed(x, entry->path, err));
     NL_CHECK(set_attributes(x, fd, entry, err));
@@ -198,7 +198,7 @@ static nilas_status write_unit(nl_sweep *sweep, const nl_sweep_unit *unit, nl_bl
     extractor *x = (extractor *)sweep;
     nilas_status status = NILAS_OK;
     parent at = NO_PARENT;
-    if (nl_entry_is_large(unit->files[0]))
+    if (nl_arc_entry_is_large(unit->files[0]))
         status = write_pieces(x, &at, unit, decoder, err);
     else
         for (size_t i = 0; i < unit->file_count && status == NILAS_OK; i++)
@@ -217,7 +217,8 @@ static void remove_unfinished(const extractor *x)
     leave(&at);
 }
 
-static nilas_status make_link(const extractor *x, const parent *at, const nl_entry *entry, nilas_error *err)
+static nilas_status make_link(const extractor *x, const parent *at, const nl_arc_entry *entry,
+                              nilas_error *err)
 {
     const char *name = entry->path + at->len;
     bool made =
@@ -227,7 +228,7 @@ static nilas_status make_link(const extractor *x, const parent *at, const nl_ent
     return made ? NILAS_OK : failed(x, entry->path, err);
 }
 
-static nilas_status make_folder(extractor *x, const parent *at, const nl_entry *entry, bool last,
+static nilas_status make_folder(extractor *x, const parent *at, const nl_arc_entry *entry, bool last,
                                 nilas_error *err)
 {
     int fd = open_folder(at->fd, entry->path + at->len, first_mode(x, entry));
@@ -245,19 +246,19 @@ static nilas_status make_others(extractor *x, bool last, nilas_error *err)
     parent at = NO_PARENT;
     size_t count = x->sweep.entries.all.len;
     for (size_t i = 0; i < count; i++) {
-        const nl_entry *entry = &x->sweep.entries.all.items[last ? count - 1 - i : i];
-        if (entry->kind == NL_ENTRY_FILE || (entry->kind == NL_ENTRY_LINK && !last)) continue;
+        const nl_arc_entry *entry = &x->sweep.entries.all.items[last ? count - 1 - i : i];
+        if (entry->kind == NL_ARC_ENTRY_FILE || (entry->kind == NL_ARC_ENTRY_LINK && !last)) continue;
         NL_CHECK(nl_ctx_check(x->sweep.ctx, err));
         NL_CHECK(enter(x, &at, entry->path, err));
-        NL_CHECK(entry->kind == NL_ENTRY_LINK ? make_link(x, &at, entry, err)
-                                              : make_folder(x, &at, entry, last, err));
+        NL_CHECK(entry->kind == NL_ARC_ENTRY_LINK ? make_link(x, &at, entry, err)
+                                                  : make_folder(x, &at, entry, last, err));
     }
 cleanup:
     leave(&at);
     return status;
 }
 
-static nilas_status choose(void *arg, const nl_entry *entry, nilas_error *err)
+static nilas_status choose(void *arg, const nl_arc_entry *entry, nilas_error *err)
 {
     extractor *x = arg;
     return nl_globs_match(&x->globs, entry->path) ? nl_archive_collect(&x->sweep.entries, entry, err)
@@ -300,6 +301,6 @@ cleanup:
     if (x.root >= 0) close(x.root);
     free(x.assemblies);
     nl_globs_free(&x.globs);
-    nl_entry_list_free(&x.sweep.entries);
+    nl_arc_entry_list_free(&x.sweep.entries);
     return status;
 }

@@ -20,7 +20,7 @@
 
 typedef struct listing {
     const char *path; /* "" for the root. */
-    nl_entry_list children;
+    nl_arc_entry_list children;
     struct timespec last_change;
 } listing;
 
@@ -63,20 +63,20 @@ static void wait_past(struct timespec change)
 
 static nilas_status failed(const nl_folder *folder, const char *path, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     int code = errno;
-    nl_entry_name(path, name);
+    nl_arc_entry_name(path, name);
     errno = code;
     return nl_fail_errno(err, "cannot read %s/%s", folder->path, name);
 }
 
-static void describe(const nl_folder *folder, const struct stat *info, nl_entry *entry)
+static void describe(const nl_folder *folder, const struct stat *info, nl_arc_entry *entry)
 {
-    if (entry->kind == NL_ENTRY_FILE) entry->size = (uint64_t)info->st_size;
-    entry->known = entry->kind != NL_ENTRY_FILE;
+    if (entry->kind == NL_ARC_ENTRY_FILE) entry->size = (uint64_t)info->st_size;
+    entry->known = entry->kind != NL_ARC_ENTRY_FILE;
     entry->stamp = entry->known ? 0 : stamp_of(folder, info);
-    nl_entry_set_attributes(entry, info->st_mode, info->st_mtim.tv_sec, (uint32_t)info->st_mtim.tv_nsec,
-                            folder->preserve);
+    nl_arc_entry_set_attributes(entry, info->st_mode, info->st_mtim.tv_sec, (uint32_t)info->st_mtim.tv_nsec,
+                                folder->preserve);
 }
 
 /* Reads up to `len` bytes, and stops once it has `enough`. */
@@ -93,12 +93,12 @@ static ssize_t read_enough(int fd, uint8_t *out, size_t len, size_t enough, uint
     return (ssize_t)done;
 }
 
-static nilas_status load(const nl_pack_source *source, const nl_entry *entry, uint64_t start, size_t len,
+static nilas_status load(const nl_pack_source *source, const nl_arc_entry *entry, uint64_t start, size_t len,
                          nl_blob_decoder *decoder, nl_buf *out, nilas_error *err)
 {
     const nl_folder *folder = (const nl_folder *)source;
     nilas_status status = NILAS_OK;
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     struct stat info;
     (void)decoder;
     size_t asked = len + (start + len == entry->size);
@@ -113,19 +113,19 @@ static nilas_status load(const nl_pack_source *source, const nl_entry *entry, ui
             nl_fail(err, NILAS_IO,
                     "%s/%s changed while it was being read; stop what writes it or --exclude it, and run "
                     "the command again",
-                    folder->path, nl_entry_name(entry->path, name));
+                    folder->path, nl_arc_entry_name(entry->path, name));
     else
         out->len += len;
     close(fd);
     return status;
 }
 
-static bool refresh(const nl_pack_source *source, nl_entry *entry)
+static bool refresh(const nl_pack_source *source, nl_arc_entry *entry)
 {
     const nl_folder *folder = (const nl_folder *)source;
     struct stat info;
     if (fstatat(folder->fd, entry->path, &info, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(info.st_mode) ||
-        (uint64_t)info.st_size > NL_ENTRY_MAX_SIZE || stamp_of(folder, &info) == entry->stamp)
+        (uint64_t)info.st_size > NL_ARC_ENTRY_MAX_SIZE || stamp_of(folder, &info) == entry->stamp)
         return false;
     describe(folder, &info, entry);
     wait_past(info.st_ctim);
@@ -155,26 +155,26 @@ static nilas_status add_child(const folder_walk *walk, listing *parent, int fd, 
                               nilas_error *err)
 {
     const nl_folder *folder = walk->folder;
-    char text[NL_ENTRY_MAX_TEXT + 1];
+    char text[NL_ARC_ENTRY_MAX_TEXT + 1];
     struct stat info;
-    nl_entry entry = {.path = child_path(parent, name)};
+    nl_arc_entry entry = {.path = child_path(parent, name)};
     NL_TRY_ALLOC(entry.path);
     for (const char *const *pattern = walk->excludes; pattern && *pattern; pattern++)
         if (nl_glob_excludes(*pattern, entry.path)) return NILAS_OK;
     if (fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW) != 0) return failed(folder, entry.path, err);
     if (is_own(walk, &info)) return NILAS_OK;
-    if (strlen(entry.path) > NL_ENTRY_MAX_TEXT || (uint64_t)info.st_size > NL_ENTRY_MAX_SIZE)
+    if (strlen(entry.path) > NL_ARC_ENTRY_MAX_TEXT || (uint64_t)info.st_size > NL_ARC_ENTRY_MAX_SIZE)
         return nl_fail(err, NILAS_INVALID, "%s/%s is past an archive's limits: %d bytes a path, 1 TiB a file",
-                       folder->path, nl_entry_name(entry.path, text), NL_ENTRY_MAX_TEXT);
+                       folder->path, nl_arc_entry_name(entry.path, text), NL_ARC_ENTRY_MAX_TEXT);
     if (S_ISLNK(info.st_mode)) {
-        ssize_t len = readlinkat(fd, name, text, NL_ENTRY_MAX_TEXT);
+        ssize_t len = readlinkat(fd, name, text, NL_ARC_ENTRY_MAX_TEXT);
         if (len <= 0) return failed(folder, entry.path, err);
-        NL_TRY_ALLOC(nl_entry_set_target(&entry, nl_view_of(text, (size_t)len), &parent->children.arena));
+        NL_TRY_ALLOC(nl_arc_entry_set_target(&entry, nl_view_of(text, (size_t)len), &parent->children.arena));
     } else if (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)) {
-        entry.kind = S_ISREG(info.st_mode) ? NL_ENTRY_FILE : NL_ENTRY_FOLDER;
+        entry.kind = S_ISREG(info.st_mode) ? NL_ARC_ENTRY_FILE : NL_ARC_ENTRY_FOLDER;
     } else {
         nl_ctx_message(walk->ctx, "left out %s/%s: it is a pipe, a socket or a device", folder->path,
-                       nl_entry_name(entry.path, text));
+                       nl_arc_entry_name(entry.path, text));
         return NILAS_OK;
     }
     describe(folder, &info, &entry);
@@ -210,7 +210,7 @@ static nilas_status list_one(void *arg, size_t index, nilas_error *err)
 
 static void free_level(listings *level)
 {
-    for (size_t i = 0; i < level->len; i++) nl_entry_list_free(&level->items[i].children);
+    for (size_t i = 0; i < level->len; i++) nl_arc_entry_list_free(&level->items[i].children);
     free(level->items);
     *level = (listings){0};
 }
@@ -219,21 +219,21 @@ static void free_level(listings *level)
  * only if it is empty, which its own listing tells. */
 static bool merge_listing(folder_walk *walk, listing *found, listings *next)
 {
-    nl_entry_list *entries = &walk->folder->entries;
+    nl_arc_entry_list *entries = &walk->folder->entries;
     bool preserve = walk->folder->preserve;
     nl_arena_absorb(&entries->arena, &found->children.arena);
     if (is_later(found->last_change, walk->last_change)) walk->last_change = found->last_change;
     if (!NL_VEC_RESERVE(&entries->all, found->children.all.len + 1)) return false;
     if (!preserve && *found->path && found->children.all.len == 0)
         entries->all.items[entries->all.len++] =
-            (nl_entry){.path = found->path, .kind = NL_ENTRY_FOLDER, .mode = 0755, .known = true};
+            (nl_arc_entry){.path = found->path, .kind = NL_ARC_ENTRY_FOLDER, .mode = 0755, .known = true};
     for (size_t i = 0; i < found->children.all.len; i++) {
-        const nl_entry *child = &found->children.all.items[i];
-        if (child->kind == NL_ENTRY_FOLDER && !NL_VEC_PUSH(next, (listing){.path = child->path}))
+        const nl_arc_entry *child = &found->children.all.items[i];
+        if (child->kind == NL_ARC_ENTRY_FOLDER && !NL_VEC_PUSH(next, (listing){.path = child->path}))
             return false;
-        if (child->kind != NL_ENTRY_FOLDER || preserve) entries->all.items[entries->all.len++] = *child;
+        if (child->kind != NL_ARC_ENTRY_FOLDER || preserve) entries->all.items[entries->all.len++] = *child;
     }
-    nl_entry_list_free(&found->children);
+    nl_arc_entry_list_free(&found->children);
     return true;
 }
 
@@ -251,7 +251,7 @@ static nilas_status walk_levels(folder_walk *walk, nilas_error *err)
         next = (listings){0};
         nl_ctx_progress(walk->ctx, "listing", "files", walk->folder->entries.all.len, 0);
     }
-    nl_entry_list_sort(&walk->folder->entries);
+    nl_arc_entry_list_sort(&walk->folder->entries);
     wait_past(walk->last_change);
 cleanup:
     free_level(&walk->level);
@@ -298,6 +298,6 @@ void nl_folder_close(nl_folder *folder)
 {
     if (!folder) return;
     if (folder->fd >= 0) close(folder->fd);
-    nl_entry_list_free(&folder->entries);
+    nl_arc_entry_list_free(&folder->entries);
     free(folder);
 }

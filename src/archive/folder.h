@@ -10,7 +10,7 @@ typedef struct nl_folder {
     int fd;
     bool preserve;
     uint64_t salt; /* Goes into each stamp, so that the stamps of another profile do not match. */
-    nl_entry_list entries;
+    nl_arc_entry_list entries;
 } nl_folder;
 
 /* Lists `path` into sorted entries, whose files are not yet known. It follows no link below `path`, and

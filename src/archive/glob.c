@@ -27,7 +27,7 @@ static bool spells(const char *text, size_t len, const char *path)
     return strncmp(path, text, len) == 0 && (path[len] == '\0' || path[len] == '/');
 }
 
-static nilas_status note_literal(void *arg, const nl_entry *entry, nilas_error *err)
+static nilas_status note_literal(void *arg, const nl_arc_entry *entry, nilas_error *err)
 {
     nl_glob *glob = arg;
     size_t len = strlen(glob->text);
@@ -71,12 +71,12 @@ bool nl_globs_match(nl_globs *globs, const char *path)
 
 nilas_status nl_globs_check_used(const nl_globs *globs, const nl_archive *archive, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     for (size_t i = 0; i < globs->all.len; i++)
         if (!globs->all.items[i].used)
             return nl_fail(err, NILAS_NOT_FOUND,
                            "no path in %s matches '%s'; `nilas archive list` shows them",
-                           archive->file->location, nl_entry_name(globs->all.items[i].text, name));
+                           archive->file->location, nl_arc_entry_name(globs->all.items[i].text, name));
     return NILAS_OK;
 }
 
@@ -90,7 +90,7 @@ void nl_globs_free(nl_globs *globs)
 
 bool nl_glob_excludes(const char *pattern, const char *path)
 {
-    char text[NL_ENTRY_MAX_TEXT + 1];
+    char text[NL_ARC_ENTRY_MAX_TEXT + 1];
     nl_view view = trimmed(pattern);
     bool anchored = view.data != (const uint8_t *)pattern;
     (void)snprintf(text, sizeof text, "%.*s", (int)view.len, (const char *)view.data);

@@ -22,7 +22,7 @@ typedef struct page_span {
 
 typedef struct page {
     uint8_t level;
-    NL_VEC(nl_entry) entries;
+    NL_VEC(nl_arc_entry) entries;
     NL_VEC(page_span) children;
     nl_arena arena;
 } page;
@@ -32,7 +32,7 @@ static bool decode_child(nl_cursor *in, page *out, const char **out_path)
     page_span child = {0};
     nl_view path = nl_cursor_bytes(in, nl_cursor_varint(in));
     nl_view blob = nl_cursor_bytes(in, sizeof child.blob);
-    if (in->failed || !nl_entry_path_is_valid(path)) return false;
+    if (in->failed || !nl_arc_entry_path_is_valid(path)) return false;
     memcpy(&child.blob, blob.data, blob.len);
     *out_path = child.first = nl_arena_copy(&out->arena, path.data, path.len);
     if (!child.first || !nl_blob_is_sane(&child.blob, NL_PAGE_MAX_BYTES)) return false;
@@ -43,10 +43,10 @@ static bool decode_child(nl_cursor *in, page *out, const char **out_path)
 
 static bool decode_entry(nl_cursor *in, const nl_archive *archive, page *out, const char **path)
 {
-    nl_entry entry;
-    if (!nl_entry_decode(in, *path, &out->arena, &entry)) return false;
+    nl_arc_entry entry;
+    if (!nl_arc_entry_decode(in, *path, &out->arena, &entry)) return false;
     if (entry.value_count > archive->profile.columns.len) return false;
-    for (size_t i = 0; i < nl_entry_blob_count(&entry); i++) {
+    for (size_t i = 0; i < nl_arc_entry_blob_count(&entry); i++) {
         const nl_blob *blob = &entry.place->blobs[i];
         if (blob->offset + blob->stored_len > archive->footer.tail_offset) return false;
     }
@@ -91,17 +91,17 @@ static int position(const walker *w, const char *path)
 static nilas_status report_damage(const walker *w, const page_span *span, nilas_error *damage,
                                   nilas_error *err)
 {
-    char first[NL_ENTRY_NAME_SIZE];
-    char limit[NL_ENTRY_NAME_SIZE];
+    char first[NL_ARC_ENTRY_NAME_SIZE];
+    char limit[NL_ARC_ENTRY_NAME_SIZE];
     const char *name = w->archive->file->location;
     if (!span->first)
         nl_error_prefix(damage, "the index of %s is damaged at its root", name);
     else if (!span->limit)
         nl_error_prefix(damage, "the index of %s is damaged for the paths from '%s' on", name,
-                        nl_entry_name(span->first, first));
+                        nl_arc_entry_name(span->first, first));
     else
         nl_error_prefix(damage, "the index of %s is damaged for the paths from '%s' to before '%s'", name,
-                        nl_entry_name(span->first, first), nl_entry_name(span->limit, limit));
+                        nl_arc_entry_name(span->first, first), nl_arc_entry_name(span->limit, limit));
     if (w->walk->on_damage) return w->walk->on_damage(w->walk->arg, damage->message, err);
     return nl_fail(err, NILAS_CORRUPT, "%s", damage->message);
 }
@@ -121,7 +121,7 @@ static nilas_status visit(walker *w, const page_span *span, unsigned parent_leve
         goto cleanup;
     }
     for (size_t i = 0; i < current.entries.len; i++) {
-        const nl_entry *entry = &current.entries.items[i];
+        const nl_arc_entry *entry = &current.entries.items[i];
         if (position(w, entry->path) == 0) NL_CHECK(walk->on_entry(walk->arg, entry, err));
     }
     for (size_t i = 0; i < current.children.len; i++) {
@@ -149,21 +149,21 @@ nilas_status nl_archive_walk(nl_ctx *ctx, const nl_archive *archive, const nl_in
     return status;
 }
 
-nilas_status nl_archive_collect(void *list, const nl_entry *entry, nilas_error *err)
+nilas_status nl_archive_collect(void *list, const nl_arc_entry *entry, nilas_error *err)
 {
-    NL_TRY_ALLOC(nl_entry_list_add(list, entry));
+    NL_TRY_ALLOC(nl_arc_entry_list_add(list, entry));
     return NILAS_OK;
 }
 
-nilas_status nl_archive_find(nl_ctx *ctx, const nl_archive *archive, const char *path, nl_entry_list *list,
-                             nilas_error *err)
+nilas_status nl_archive_find(nl_ctx *ctx, const nl_archive *archive, const char *path,
+                             nl_arc_entry_list *list, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     size_t before = list->all.len;
     while (nl_starts_with(path, "./")) path += 2;
     nl_index_walk walk = {.prefix = path, .exact = true, .on_entry = nl_archive_collect, .arg = list};
     NL_TRY(nl_archive_walk(ctx, archive, &walk, err));
     if (list->all.len > before) return NILAS_OK;
     return nl_fail(err, NILAS_NOT_FOUND, "%s has no file '%s'; `nilas archive list` shows its paths",
-                   archive->file->location, nl_entry_name(path, name));
+                   archive->file->location, nl_arc_entry_name(path, name));
 }

@@ -50,7 +50,7 @@ typedef struct packer {
 
 typedef struct survey_task {
     packer *p;
-    nl_entry *entries;
+    nl_arc_entry *entries;
     size_t count;
     nl_arena arena;
     nl_buf bytes[SURVEY_FILES];
@@ -68,14 +68,14 @@ typedef struct blob_task {
 
 static uint32_t member_len(const nl_member *member)
 {
-    return nl_entry_piece_len(member->entry, member->piece);
+    return nl_arc_entry_piece_len(member->entry, member->piece);
 }
 
 /* NULL for a piece that nothing needs the hash of. */
 static uint8_t *member_hash(const nl_member *member)
 {
-    nl_entry *entry = member->entry;
-    if (!nl_entry_is_large(entry)) return entry->hash;
+    nl_arc_entry *entry = member->entry;
+    if (!nl_arc_entry_is_large(entry)) return entry->hash;
     return entry->piece_hashes ? entry->piece_hashes + member->piece * NL_SHA256_SIZE : NULL;
 }
 
@@ -94,7 +94,7 @@ static void set_key(nl_pack_block *block, const nl_archive_profile *profile)
 static nilas_status gather_member(blob_task *task, nl_member *member, toolkit *tools, nilas_error *err)
 {
     const nl_pack_source *source = task->p->job->source;
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     uint8_t hash[NL_SHA256_SIZE];
     size_t start = task->raw.len;
     if (member->bytes.len) {
@@ -109,7 +109,7 @@ static nilas_status gather_member(blob_task *task, nl_member *member, toolkit *t
     nl_sha256(task->raw.data + start, member_len(member), member->entry->known ? hash : expected);
     if (!member->entry->known || memcmp(hash, expected, sizeof hash) == 0) return NILAS_OK;
     return nl_fail(err, NILAS_IO, "'%s' changed after it was first read; touch it, and run the command again",
-                   nl_entry_name(member->entry->path, name));
+                   nl_arc_entry_name(member->entry->path, name));
 }
 
 static nilas_status gather(blob_task *task, toolkit *tools, nilas_error *err)
@@ -126,7 +126,7 @@ static nilas_status make_blob(blob_task *task, toolkit *tools, nilas_error *err)
 {
     const nl_pack_job *job = task->p->job;
     const nl_pack_cache *cache = job->cache;
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     if (!task->members[0].entry->known) NL_TRY(gather(task, tools, err));
     if (cache && cache->wants_keys) set_key(&task->block, job->profile);
     task->cached = cache && cache->find(cache, &task->block, task->blob);
@@ -140,7 +140,7 @@ static nilas_status make_blob(blob_task *task, toolkit *tools, nilas_error *err)
         cache->file ? nl_blob_read_stored(cache->file, task->blob, &task->stored, err) : NILAS_OK;
     if (status == NILAS_CORRUPT)
         nl_error_prefix(err, "the block that holds '%s' is damaged",
-                        nl_entry_name(task->members[0].entry->path, name));
+                        nl_arc_entry_name(task->members[0].entry->path, name));
     return status;
 }
 
@@ -192,14 +192,14 @@ static nilas_status write_blob(packer *p, const blob_task *task, nilas_error *er
 
 static void settle_piece(packer *p, const blob_task *task)
 {
-    nl_entry *entry = task->members[0].entry;
+    nl_arc_entry *entry = task->members[0].entry;
     size_t piece = task->members[0].piece;
     p->done_bytes += member_len(task->members);
     if (!entry->known) {
         if (piece == 0) nl_sha256_start(&p->large_hash);
         nl_sha256_add(&p->large_hash, task->raw.data, task->raw.len);
     }
-    if (piece + 1 < nl_entry_blob_count(entry)) return;
+    if (piece + 1 < nl_arc_entry_blob_count(entry)) return;
     if (!entry->known) nl_sha256_finish(&p->large_hash, entry->hash);
     entry->known = true;
     entry->place->blobs = task->blob - piece;
@@ -219,7 +219,7 @@ static nilas_status retire_blob(packer *p, nilas_error *err)
     NL_CHECK(nl_pipeline_pop(p->blobs, &popped, err));
     blob_task *task = popped;
     NL_CHECK(write_blob(p, task, err));
-    if (nl_entry_is_large(task->members[0].entry)) {
+    if (nl_arc_entry_is_large(task->members[0].entry)) {
         settle_piece(p, task);
     } else {
         uint32_t offset = 0;
@@ -281,7 +281,7 @@ static nilas_status add_to_run(packer *p, nl_member *member, nilas_error *err)
     return NILAS_OK;
 }
 
-static bool stands_alone(const nl_entry *entry)
+static bool stands_alone(const nl_arc_entry *entry)
 {
     const char *dot = entry->size >= MIN_SOLO_BYTES ? strrchr(entry->path, '.') : NULL;
     for (size_t i = 0; dot && i < NL_COUNT(compressed_suffixes); i++)
@@ -289,7 +289,7 @@ static bool stands_alone(const nl_entry *entry)
     return false;
 }
 
-static nl_map_entry *place_slot(packer *p, const nl_entry *entry)
+static nl_map_entry *place_slot(packer *p, const nl_arc_entry *entry)
 {
     uint8_t key[sizeof entry->hash + sizeof entry->size];
     memcpy(key, entry->hash, sizeof entry->hash);
@@ -299,7 +299,7 @@ static nl_map_entry *place_slot(packer *p, const nl_entry *entry)
 
 static nilas_status take_small(packer *p, nl_member *member, nilas_error *err)
 {
-    nl_entry *entry = member->entry;
+    nl_arc_entry *entry = member->entry;
     nl_map_entry *slot = place_slot(p, entry);
     NL_TRY_ALLOC(slot);
     p->done_bytes += entry->size;
@@ -310,9 +310,9 @@ static nilas_status take_small(packer *p, nl_member *member, nilas_error *err)
     return stands_alone(entry) ? start_blob(p, member, 1, NULL, err) : add_to_run(p, member, err);
 }
 
-static nilas_status take_large(packer *p, nl_entry *entry, nilas_error *err)
+static nilas_status take_large(packer *p, nl_arc_entry *entry, nilas_error *err)
 {
-    size_t count = nl_entry_blob_count(entry);
+    size_t count = nl_arc_entry_blob_count(entry);
     nl_blob *blobs = NL_ARENA_NEW(p->arena, nl_blob, count);
     entry->place = NL_ARENA_NEW(p->arena, nl_place, 1);
     if (!entry->known && p->job->cache && p->job->cache->wants_keys)
@@ -344,7 +344,7 @@ static void free_survey(void *arg)
 
 static nilas_status start_survey(packer *p, nilas_error *err)
 {
-    const nl_entry_list *entries = p->job->entries;
+    const nl_arc_entry_list *entries = p->job->entries;
     survey_task *task = calloc(1, sizeof *task);
     NL_TRY_ALLOC(task);
     task->p = p;
@@ -366,11 +366,11 @@ static nilas_status take_survey(packer *p, nilas_error *err)
     NL_CHECK(nl_pipeline_pop(p->surveys, &popped, err));
     survey_task *task = popped;
     for (size_t i = 0; i < task->count; i++, p->taken++) {
-        nl_entry *entry = &task->entries[i];
+        nl_arc_entry *entry = &task->entries[i];
         if (nl_pack_is_stored(entry)) continue;
         member = (nl_member){.entry = entry, .bytes = task->bytes[i]};
         task->bytes[i] = (nl_buf){0};
-        NL_CHECK(nl_entry_is_large(entry) ? take_large(p, entry, err) : take_small(p, &member, err));
+        NL_CHECK(nl_arc_entry_is_large(entry) ? take_large(p, entry, err) : take_small(p, &member, err));
         nl_buf_free(&member.bytes);
     }
     NL_CHECK(step(p, err));
@@ -380,14 +380,14 @@ cleanup:
     return status;
 }
 
-static nilas_status learn_stored(packer *p, const nl_entry *entry, nilas_error *err)
+static nilas_status learn_stored(packer *p, const nl_arc_entry *entry, nilas_error *err)
 {
-    for (size_t i = 0; i < nl_entry_blob_count(entry); i++) {
+    for (size_t i = 0; i < nl_arc_entry_blob_count(entry); i++) {
         nl_map_entry *known = nl_map_put(&p->offsets, nl_blob_identity(&entry->place->blobs[i]), NULL);
         NL_TRY_ALLOC(known);
         known->number = (int64_t)entry->place->blobs[i].offset;
     }
-    if (nl_entry_blob_count(entry) != 1) return NILAS_OK;
+    if (nl_arc_entry_blob_count(entry) != 1) return NILAS_OK;
     nl_map_entry *slot = place_slot(p, entry);
     NL_TRY_ALLOC(slot);
     slot->pointer = entry->place;

@@ -17,15 +17,15 @@
 typedef struct nl_pack_source {
     /* Appends bytes of a file. It fails when the file is no longer what `entry` describes. `decoder` is
      * the calling thread's, for a source that reads blobs; such a source has only known entries. */
-    nilas_status (*load)(const struct nl_pack_source *source, const nl_entry *entry, uint64_t start,
+    nilas_status (*load)(const struct nl_pack_source *source, const nl_arc_entry *entry, uint64_t start,
                          size_t len, nl_blob_decoder *decoder, nl_buf *out, nilas_error *err);
     /* Optional: if the file has changed, makes `entry` describe it as it is now and returns true. */
-    bool (*refresh)(const struct nl_pack_source *source, nl_entry *entry);
+    bool (*refresh)(const struct nl_pack_source *source, nl_arc_entry *entry);
 } nl_pack_source;
 
 /* A small file, or one piece of a large one. */
 typedef struct nl_member {
-    nl_entry *entry;
+    nl_arc_entry *entry;
     size_t piece;
     uint64_t path_hash;
     nl_buf bytes; /* Empty unless they were read already. */
@@ -53,20 +53,20 @@ typedef struct nl_pack_cache {
 } nl_pack_cache;
 
 typedef struct nl_pack_job {
-    nl_entry_list *entries; /* Sorted. Each file that lacks them is given its hash, values and place. */
+    nl_arc_entry_list *entries; /* Sorted. Each file that lacks them is given its hash, values and place. */
     const nl_pack_source *source;
-    nl_pack_cache *cache;        /* Or NULL. */
-    const nl_entry_list *stored; /* Entries whose contents are in the output already; or NULL. */
-    const nl_plugins *plugins;   /* Needed unless every entry is known. */
+    nl_pack_cache *cache;            /* Or NULL. */
+    const nl_arc_entry_list *stored; /* Entries whose contents are in the output already; or NULL. */
+    const nl_plugins *plugins;       /* Needed unless every entry is known. */
     const nl_archive_profile *profile;
     nl_archive_output *output;
 } nl_pack_job;
 
 nilas_status nl_pack(nl_ctx *ctx, const nl_pack_job *job, nilas_error *err);
 
-static inline bool nl_pack_is_stored(const nl_entry *entry)
+static inline bool nl_pack_is_stored(const nl_arc_entry *entry)
 {
-    return entry->known && (nl_entry_blob_count(entry) == 0 || (entry->place && entry->place->blobs));
+    return entry->known && (nl_arc_entry_blob_count(entry) == 0 || (entry->place && entry->place->blobs));
 }
 
 #endif

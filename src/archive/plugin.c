@@ -51,7 +51,7 @@ typedef struct question {
     const nl_names *columns;
     nl_content_fn content;
     void *arg;
-    const char *values[NL_ENTRY_MAX_VALUES];
+    const char *values[NL_ARC_ENTRY_MAX_VALUES];
     nl_arena scratch;
     nilas_status failure; /* Of a read. It counts whatever the plugin makes of it. */
     nilas_error *err;
@@ -73,7 +73,7 @@ static nilas_status set_value(nilas_archive_file *file, const char *column, cons
     question *q = (question *)file;
     const char *const *own = q->plugin->columns;
     while (*own && !nl_str_equal(*own, column)) own++;
-    if (!*own || !value || strlen(value) > NL_ENTRY_MAX_TEXT || !nl_utf8_valid(nl_view_str(value)))
+    if (!*own || !value || strlen(value) > NL_ARC_ENTRY_MAX_TEXT || !nl_utf8_valid(nl_view_str(value)))
         return NILAS_INVALID;
     for (size_t i = 0; i < q->columns->len; i++)
         if (strcmp(q->columns->items[i], column) == 0)
@@ -90,8 +90,8 @@ static bool wants(const nilas_archive_plugin *plugin, const char *path)
 
 static nilas_status ask(question *q, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
-    const char *before[NL_ENTRY_MAX_VALUES];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
+    const char *before[NL_ARC_ENTRY_MAX_VALUES];
     memcpy((void *)before, (const void *)q->values, sizeof before);
     nilas_status status = q->plugin->describe(q->plugin->user, &q->file);
     if (q->failure != NILAS_OK) return q->failure;
@@ -99,10 +99,10 @@ static nilas_status ask(question *q, nilas_error *err)
     if (status == NILAS_INVALID) memcpy((void *)q->values, (const void *)before, sizeof before);
     if (status == NILAS_INVALID || status == NILAS_OK) return NILAS_OK;
     return nl_fail(err, NILAS_INVALID, "plugin '%s' failed on '%s', with status %d", q->plugin->name,
-                   nl_entry_name(q->file.path, name), (int)status);
+                   nl_arc_entry_name(q->file.path, name), (int)status);
 }
 
-nilas_status nl_plugins_describe(const nl_plugins *set, nl_entry *entry, nl_content_fn content, void *arg,
+nilas_status nl_plugins_describe(const nl_plugins *set, nl_arc_entry *entry, nl_content_fn content, void *arg,
                                  nl_arena *arena, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
@@ -115,7 +115,7 @@ nilas_status nl_plugins_describe(const nl_plugins *set, nl_entry *entry, nl_cont
         q.plugin = set->all.items[i];
         if (wants(q.plugin, entry->path)) NL_CHECK(ask(&q, err));
     }
-    NL_CHECK_ALLOC(nl_entry_set_values(entry, q.values, q.columns->len, arena));
+    NL_CHECK_ALLOC(nl_arc_entry_set_values(entry, q.values, q.columns->len, arena));
 cleanup:
     nl_arena_free(&q.scratch);
     return status;

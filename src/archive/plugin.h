@@ -25,7 +25,7 @@ nilas_status nl_plugins_init(nl_plugins *set, const nilas_archive_plugin *const 
 typedef nilas_status (*nl_content_fn)(void *arg, uint64_t offset, size_t len, nl_view *out, nilas_error *err);
 
 /* Sets the values of a file, in `arena`. Safe to call from several threads. */
-nilas_status nl_plugins_describe(const nl_plugins *set, nl_entry *entry, nl_content_fn content, void *arg,
+nilas_status nl_plugins_describe(const nl_plugins *set, nl_arc_entry *entry, nl_content_fn content, void *arg,
                                  nl_arena *arena, nilas_error *err);
 /* Opens a shared library, which stays loaded. */
 nilas_status nl_plugin_load(const char *path, const nilas_archive_plugin **out, nilas_error *err);

@@ -3,14 +3,9 @@
 #include <stdio.h>
 #include <zstd.h>
 
-#include "archive/entry.h"
+#include "archive/rows.h"
 
 #define MAX_COLUMN_NAME 64
-
-/* The columns that the index has without plugins; see rows.c. */
-static const char *const reserved_columns[] = {
-    "path",   "kind",         "size",       "hash",  "mode",   "modified", "modified_ns",
-    "target", "target_bytes", "path_bytes", "stamp", "pieces", "removed"};
 
 nilas_status nl_archive_profile_init(nl_archive_profile *profile, int level, bool preserve, nilas_error *err)
 {
@@ -49,11 +44,10 @@ nilas_status nl_archive_profile_column(nl_archive_profile *profile, const char *
         return nl_fail(err, NILAS_INVALID,
                        "a column's name must be 1 to %d lower-case letters, digits and underscores",
                        MAX_COLUMN_NAME);
-    for (size_t i = 0; i < NL_COUNT(reserved_columns); i++)
-        if (strcmp(name, reserved_columns[i]) == 0)
-            return nl_fail(err, NILAS_INVALID, "the column name '%s' is the index's own", name);
-    if (profile->columns.len == NL_ENTRY_MAX_VALUES)
-        return nl_fail(err, NILAS_INVALID, "plugins may add at most %d columns", NL_ENTRY_MAX_VALUES);
+    if (nl_rows_reserve(name))
+        return nl_fail(err, NILAS_INVALID, "the column name '%s' is the index's own", name);
+    if (profile->columns.len == NL_ARC_ENTRY_MAX_VALUES)
+        return nl_fail(err, NILAS_INVALID, "plugins may add at most %d columns", NL_ARC_ENTRY_MAX_VALUES);
     NL_TRY_ALLOC(nl_names_add(&profile->columns, name));
     return NILAS_OK;
 }

@@ -131,15 +131,15 @@ cleanup:
     return status;
 }
 
-nilas_status nl_archive_piece_view(const nl_archive *archive, const nl_entry *entry, size_t piece,
+nilas_status nl_archive_piece_view(const nl_archive *archive, const nl_arc_entry *entry, size_t piece,
                                    nl_blob_decoder *decoder, nl_view *out, nilas_error *err)
 {
     nl_view raw = {0};
     uint8_t hash[NL_SHA256_SIZE];
     const nl_blob *blob = &entry->place->blobs[piece];
     NL_TRY(nl_blob_decode_view(decoder, archive->file, blob, &raw, err));
-    *out = nl_view_of(raw.data + entry->place->offset, nl_entry_piece_len(entry, piece));
-    if (nl_entry_is_large(entry)) return NILAS_OK;
+    *out = nl_view_of(raw.data + entry->place->offset, nl_arc_entry_piece_len(entry, piece));
+    if (nl_arc_entry_is_large(entry)) return NILAS_OK;
     if (out->len == raw.len && blob->stored_len == blob->raw_len)
         memcpy(hash, blob->hash, sizeof hash);
     else
@@ -151,7 +151,7 @@ nilas_status nl_archive_piece_view(const nl_archive *archive, const nl_entry *en
 /* Reads ahead of the sink, each task with a decoder that it passes on to a later one. */
 typedef struct piece_task {
     const nl_archive *archive;
-    const nl_entry *entry;
+    const nl_arc_entry *entry;
     size_t piece;
     nl_blob_decoder decoder;
     nl_view bytes;
@@ -203,17 +203,17 @@ cleanup:
     return status;
 }
 
-nilas_status nl_archive_read(nl_ctx *ctx, const nl_archive *archive, const nl_entry *entry, uint64_t start,
-                             uint64_t len, nl_sink *sink, nilas_error *err)
+nilas_status nl_archive_read(nl_ctx *ctx, const nl_archive *archive, const nl_arc_entry *entry,
+                             uint64_t start, uint64_t len, nl_sink *sink, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
-    char target[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
+    char target[NL_ARC_ENTRY_NAME_SIZE];
     piece_task tasks[MAX_READ_AHEAD];
-    nl_entry_name(entry->path, name);
-    if (entry->kind == NL_ENTRY_LINK)
+    nl_arc_entry_name(entry->path, name);
+    if (entry->kind == NL_ARC_ENTRY_LINK)
         return nl_fail(err, NILAS_INVALID, "'%s' is a link to '%s', not a file", name,
-                       nl_entry_name(entry->target, target));
-    if (entry->kind == NL_ENTRY_FOLDER) return nl_fail(err, NILAS_INVALID, "'%s' is a folder", name);
+                       nl_arc_entry_name(entry->target, target));
+    if (entry->kind == NL_ARC_ENTRY_FOLDER) return nl_fail(err, NILAS_INVALID, "'%s' is a folder", name);
     if (start > entry->size || len > entry->size - start)
         return nl_fail(err, NILAS_INVALID, "the range lies past the end of '%s', which has %" PRIu64 " bytes",
                        name, entry->size);

@@ -31,12 +31,12 @@ uint64_t nl_archive_len(const nl_archive *archive);
 nilas_status nl_archive_dead_regions(const nl_archive *archive, nl_dead_regions *out, nilas_error *err);
 
 /* The entry is borrowed for the call. */
-typedef nilas_status (*nl_entry_fn)(void *arg, const nl_entry *entry, nilas_error *err);
+typedef nilas_status (*nl_arc_entry_fn)(void *arg, const nl_arc_entry *entry, nilas_error *err);
 
 typedef struct nl_index_walk {
     const char *prefix; /* Only paths that start so; NULL for all. */
     bool exact;         /* Only the path `prefix` itself. */
-    nl_entry_fn on_entry;
+    nl_arc_entry_fn on_entry;
     /* Optional: is told each page that is read. */
     nilas_status (*on_page)(void *arg, const nl_blob *page, nilas_error *err);
     /* Optional: is told of a damaged page, and the walk goes on past it. */
@@ -47,17 +47,17 @@ typedef struct nl_index_walk {
 /* Visits entries in the order of their paths' bytes, and reads only the pages that can hold them. */
 nilas_status nl_archive_walk(nl_ctx *ctx, const nl_archive *archive, const nl_index_walk *walk,
                              nilas_error *err);
-/* An nl_entry_fn that appends to the nl_entry_list `list`. */
-nilas_status nl_archive_collect(void *list, const nl_entry *entry, nilas_error *err);
+/* An nl_arc_entry_fn that appends to the nl_arc_entry_list `list`. */
+nilas_status nl_archive_collect(void *list, const nl_arc_entry *entry, nilas_error *err);
 /* Appends the entry for `path` to `list`. NILAS_NOT_FOUND when there is none. */
-nilas_status nl_archive_find(nl_ctx *ctx, const nl_archive *archive, const char *path, nl_entry_list *list,
-                             nilas_error *err);
+nilas_status nl_archive_find(nl_ctx *ctx, const nl_archive *archive, const char *path,
+                             nl_arc_entry_list *list, nilas_error *err);
 
 /* One piece of a file's content, good until the decoder's next use. */
-nilas_status nl_archive_piece_view(const nl_archive *archive, const nl_entry *entry, size_t piece,
+nilas_status nl_archive_piece_view(const nl_archive *archive, const nl_arc_entry *entry, size_t piece,
                                    nl_blob_decoder *decoder, nl_view *out, nilas_error *err);
 /* Writes `len` bytes of a file from `start` on. NILAS_INVALID past its end, or for a link or a folder. */
-nilas_status nl_archive_read(nl_ctx *ctx, const nl_archive *archive, const nl_entry *entry, uint64_t start,
-                             uint64_t len, nl_sink *sink, nilas_error *err);
+nilas_status nl_archive_read(nl_ctx *ctx, const nl_archive *archive, const nl_arc_entry *entry,
+                             uint64_t start, uint64_t len, nl_sink *sink, nilas_error *err);
 
 #endif

@@ -6,7 +6,7 @@
 
 typedef struct window {
     const nl_pack_source *source;
-    const nl_entry *entry;
+    const nl_arc_entry *entry;
     nl_buf *bytes;
     uint64_t start;
 } window;
@@ -29,11 +29,11 @@ static nilas_status window_view(void *arg, uint64_t offset, size_t len, nl_view 
     return NILAS_OK;
 }
 
-static nilas_status survey_once(const nl_pack_job *job, nl_entry *entry, nl_buf *bytes, nl_arena *arena,
+static nilas_status survey_once(const nl_pack_job *job, nl_arc_entry *entry, nl_buf *bytes, nl_arena *arena,
                                 nilas_error *err)
 {
     window w = {job->source, entry, bytes, 0};
-    bool large = nl_entry_is_large(entry);
+    bool large = nl_arc_entry_is_large(entry);
     NL_TRY(move_window(&w, 0, large ? 0 : entry->size, err));
     NL_TRY(nl_plugins_describe(job->plugins, entry, window_view, &w, arena, err));
     if (large)
@@ -44,10 +44,10 @@ static nilas_status survey_once(const nl_pack_job *job, nl_entry *entry, nl_buf 
     return NILAS_OK;
 }
 
-nilas_status nl_survey_file(nl_ctx *ctx, const nl_pack_job *job, nl_entry *entry, nl_buf *bytes,
+nilas_status nl_survey_file(nl_ctx *ctx, const nl_pack_job *job, nl_arc_entry *entry, nl_buf *bytes,
                             nl_arena *arena, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     for (int attempt = 1;; attempt++) {
         nilas_status status = survey_once(job, entry, bytes, arena, err);
         if (status == NILAS_OK || attempt == ATTEMPTS || !job->source->refresh ||
@@ -56,6 +56,6 @@ nilas_status nl_survey_file(nl_ctx *ctx, const nl_pack_job *job, nl_entry *entry
         entry->place = NULL;
         if (attempt == 1)
             nl_ctx_message(ctx, "'%s' changed while it was being read; reading it again",
-                           nl_entry_name(entry->path, name));
+                           nl_arc_entry_name(entry->path, name));
     }
 }

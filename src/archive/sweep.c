@@ -8,7 +8,7 @@ typedef struct sweep_plan {
     nl_sweep *sweep;
     const char *stage;
     nl_sweep_fn visit;
-    NL_VEC(const nl_entry *) files;
+    NL_VEC(const nl_arc_entry *) files;
     NL_VEC(nl_sweep_unit) units;
     size_t lanes;
     atomic_size_t next;
@@ -22,27 +22,28 @@ nl_sweep nl_sweep_init(nl_ctx *ctx, const nl_archive *archive, nl_archive_report
         .ctx = ctx, .archive = archive, .report = report, .report_lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static uint64_t first_offset(const nl_entry *file)
+static uint64_t first_offset(const nl_arc_entry *file)
 {
     return file->size ? file->place->blobs[0].offset : 0;
 }
 
 static int compare_places(const void *left, const void *right)
 {
-    const nl_entry *a = *(const nl_entry *const *)left;
-    const nl_entry *b = *(const nl_entry *const *)right;
+    const nl_arc_entry *a = *(const nl_arc_entry *const *)left;
+    const nl_arc_entry *b = *(const nl_arc_entry *const *)right;
     if (first_offset(a) != first_offset(b)) return first_offset(a) < first_offset(b) ? -1 : 1;
     return (a > b) - (a < b);
 }
 
-static bool joins(const nl_sweep_unit *unit, const nl_entry *file)
+static bool joins(const nl_sweep_unit *unit, const nl_arc_entry *file)
 {
-    const nl_entry *last = unit->files[unit->file_count - 1];
-    if (nl_entry_is_large(last) || nl_entry_is_large(file) || unit->file_count == UNIT_FILES) return false;
+    const nl_arc_entry *last = unit->files[unit->file_count - 1];
+    if (nl_arc_entry_is_large(last) || nl_arc_entry_is_large(file) || unit->file_count == UNIT_FILES)
+        return false;
     return first_offset(last) == first_offset(file) || unit->bytes < NL_BLOCK_BYTES / 2;
 }
 
-static bool add_units(sweep_plan *plan, const nl_entry *const *file, size_t max_pieces)
+static bool add_units(sweep_plan *plan, const nl_arc_entry *const *file, size_t max_pieces)
 {
     nl_sweep_unit *last = plan->units.len ? &plan->units.items[plan->units.len - 1] : NULL;
     uint64_t size = (*file)->size;
@@ -52,7 +53,7 @@ static bool add_units(sweep_plan *plan, const nl_entry *const *file, size_t max_
         last->bytes += size;
         return true;
     }
-    size_t pieces = NL_MAX(nl_entry_blob_count(*file), 1);
+    size_t pieces = NL_MAX(nl_arc_entry_blob_count(*file), 1);
     for (size_t first = 0, count = 0; first < pieces; first += count) {
         count = NL_MIN(pieces - first, max_pieces);
         uint64_t bytes = NL_MIN(size - (uint64_t)first * NL_BLOCK_BYTES, (uint64_t)count * NL_BLOCK_BYTES);
@@ -91,11 +92,12 @@ nilas_status nl_sweep_run(nl_sweep *sweep, const char *stage, size_t max_pieces,
     nilas_status status = NILAS_OK;
     sweep_plan plan = {.sweep = sweep, .stage = stage, .visit = visit};
     for (size_t i = 0; i < sweep->entries.all.len; i++) {
-        const nl_entry *entry = &sweep->entries.all.items[i];
-        sweep->report->files += entry->kind != NL_ENTRY_FOLDER;
-        if (entry->kind == NL_ENTRY_FILE) NL_CHECK_ALLOC(NL_VEC_PUSH(&plan.files, entry));
+        const nl_arc_entry *entry = &sweep->entries.all.items[i];
+        sweep->report->files += entry->kind != NL_ARC_ENTRY_FOLDER;
+        if (entry->kind == NL_ARC_ENTRY_FILE) NL_CHECK_ALLOC(NL_VEC_PUSH(&plan.files, entry));
     }
-    if (plan.files.len) qsort((void *)plan.files.items, plan.files.len, sizeof(nl_entry *), compare_places);
+    if (plan.files.len)
+        qsort((void *)plan.files.items, plan.files.len, sizeof(nl_arc_entry *), compare_places);
     for (size_t i = 0; i < plan.files.len; i++)
         NL_CHECK_ALLOC(add_units(&plan, &plan.files.items[i], max_pieces));
     sweep->report->bytes = plan.total_bytes;
@@ -124,7 +126,7 @@ nilas_status nl_sweep_index_damage(void *sweep, const char *cause, nilas_error *
     return nl_sweep_damage(sweep, NULL, cause, err);
 }
 
-nilas_status nl_sweep_piece_view(nl_sweep *sweep, const nl_entry *file, size_t piece,
+nilas_status nl_sweep_piece_view(nl_sweep *sweep, const nl_arc_entry *file, size_t piece,
                                  nl_blob_decoder *decoder, nl_view *out, nilas_error *err)
 {
     nilas_error failure;
@@ -148,7 +150,7 @@ static int compare_damage(const void *left, const void *right)
 
 nilas_status nl_sweep_conclude(nl_sweep *sweep, const char *location, nilas_status status, nilas_error *err)
 {
-    char name[NL_ENTRY_NAME_SIZE];
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     nl_archive_report *report = sweep->report;
     nl_damage *all = report->damage.items;
     if (report->damage.len == 0) return NILAS_OK;
@@ -164,7 +166,7 @@ nilas_status nl_sweep_conclude(nl_sweep *sweep, const char *location, nilas_stat
     }
     report->damage.len = kept;
     if (all[0].path)
-        nl_error_set(err, status, "'%s' in %s is damaged", nl_entry_name(all[0].path, name), location);
+        nl_error_set(err, status, "'%s' in %s is damaged", nl_arc_entry_name(all[0].path, name), location);
     else
         nl_error_set(err, status, "%s", all[0].cause);
     if (kept > 1) nl_error_append(err, " (1 of %zu faults)", kept);

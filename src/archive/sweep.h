@@ -9,7 +9,7 @@
 
 /* Small files that share blobs, or some pieces of one large file. */
 typedef struct nl_sweep_unit {
-    const nl_entry *const *files;
+    const nl_arc_entry *const *files;
     size_t file_count;
     size_t first_piece;
     size_t piece_count;
@@ -20,7 +20,7 @@ typedef struct nl_sweep_unit {
 typedef struct nl_sweep {
     nl_ctx *ctx;
     const nl_archive *archive;
-    nl_entry_list entries;
+    nl_arc_entry_list entries;
     nl_archive_report *report;
     pthread_mutex_t report_lock;
 } nl_sweep;
@@ -37,7 +37,7 @@ nilas_status nl_sweep_damage(nl_sweep *sweep, const char *path, const char *caus
 /* The same, as the `on_damage` of an index walk whose `arg` is the sweep. */
 nilas_status nl_sweep_index_damage(void *sweep, const char *cause, nilas_error *err);
 /* nl_archive_piece_view(), but damage is reported and leaves *out with no data. */
-nilas_status nl_sweep_piece_view(nl_sweep *sweep, const nl_entry *file, size_t piece,
+nilas_status nl_sweep_piece_view(nl_sweep *sweep, const nl_arc_entry *file, size_t piece,
                                  nl_blob_decoder *decoder, nl_view *out, nilas_error *err);
 /* Sorts the report. If it holds damage, fails with `status` and a summary. */
 nilas_status nl_sweep_conclude(nl_sweep *sweep, const char *location, nilas_status status, nilas_error *err);

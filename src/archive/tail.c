@@ -18,13 +18,13 @@ typedef struct tail_writer {
     nl_buf frame;
 } tail_writer;
 
-nl_archive_totals nl_archive_count(const nl_entry_list *entries)
+nl_archive_totals nl_archive_count(const nl_arc_entry_list *entries)
 {
     nl_archive_totals totals = {0};
     for (size_t i = 0; i < entries->all.len; i++) {
-        const nl_entry *entry = &entries->all.items[i];
-        if (entry->kind == NL_ENTRY_FILE) totals.bytes += entry->size;
-        if (entry->kind == NL_ENTRY_FOLDER) totals.folders++;
+        const nl_arc_entry *entry = &entries->all.items[i];
+        if (entry->kind == NL_ARC_ENTRY_FILE) totals.bytes += entry->size;
+        if (entry->kind == NL_ARC_ENTRY_FOLDER) totals.folders++;
     }
     totals.files = entries->all.len - totals.folders;
     return totals;
@@ -41,19 +41,19 @@ static nilas_status put_page(tail_writer *writer, nl_blob *out, nilas_error *err
                                       out, err);
 }
 
-static nilas_status put_leaves(nl_ctx *ctx, tail_writer *writer, const nl_entry_list *entries,
+static nilas_status put_leaves(nl_ctx *ctx, tail_writer *writer, const nl_arc_entry_list *entries,
                                page_links *out, nilas_error *err)
 {
-    const nl_entry *all = entries->all.items;
+    const nl_arc_entry *all = entries->all.items;
     for (size_t i = 0; i < entries->all.len;) {
         page_link link = {.first_path = all[i].path};
         NL_TRY(nl_ctx_check(ctx, err));
         nl_buf_put_u8(&writer->page, 0);
-        nl_entry_encode(&all[i++], "", &writer->page);
+        nl_arc_entry_encode(&all[i++], "", &writer->page);
         /* The long record of a huge file starts a page, so that it does not slow its neighbours. */
         for (size_t count = 1; i < entries->all.len && count < NL_PAGE_MAX_ITEMS; i++, count++) {
-            if (writer->page.len + nl_entry_blob_count(&all[i]) * sizeof(nl_blob) > PAGE_BYTES) break;
-            nl_entry_encode(&all[i], all[i - 1].path, &writer->page);
+            if (writer->page.len + nl_arc_entry_blob_count(&all[i]) * sizeof(nl_blob) > PAGE_BYTES) break;
+            nl_arc_entry_encode(&all[i], all[i - 1].path, &writer->page);
         }
         NL_TRY(put_page(writer, &link.blob, err));
         NL_TRY_ALLOC(NL_VEC_PUSH(out, link));
@@ -92,7 +92,7 @@ static nilas_status put_dead_list(tail_writer *writer, const nl_dead_regions *de
     return put_page(writer, out, err);
 }
 
-nilas_status nl_archive_finish(nl_ctx *ctx, nl_archive_output *output, const nl_entry_list *entries,
+nilas_status nl_archive_finish(nl_ctx *ctx, nl_archive_output *output, const nl_arc_entry_list *entries,
                                const nl_archive_profile *profile, const nl_archive_totals *totals,
                                const nl_dead_regions *dead, uint8_t out_id[NL_SHA256_SIZE], nilas_error *err)
 {
@@ -108,7 +108,7 @@ nilas_status nl_archive_finish(nl_ctx *ctx, nl_archive_output *output, const nl_
     NL_CHECK(nl_archive_manifest_encode(profile, totals, &writer.page, err));
     NL_CHECK(put_page(&writer, &footer.manifest, err));
 
-    nl_entry_list_id(entries, footer.id);
+    nl_arc_entry_list_id(entries, footer.id);
     memcpy(footer.magic, NL_FOOTER_MAGIC, sizeof footer.magic);
     nl_archive_footer_hash(&footer, footer.hash);
     NL_CHECK(nl_archive_output_put(output, nl_view_of(&footer, sizeof footer), err));

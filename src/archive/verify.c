@@ -36,20 +36,20 @@ static nilas_status add_extent(void *arg, const nl_blob *blob, nilas_error *err)
     return NILAS_OK;
 }
 
-static nilas_status add_entry(void *arg, const nl_entry *entry, nilas_error *err)
+static nilas_status add_entry(void *arg, const nl_arc_entry *entry, nilas_error *err)
 {
     verifier *v = arg;
-    for (size_t i = 0; i < nl_entry_blob_count(entry); i++)
+    for (size_t i = 0; i < nl_arc_entry_blob_count(entry); i++)
         NL_TRY(add_extent(v, &entry->place->blobs[i], err));
     return nl_archive_collect(&v->sweep.entries, entry, err);
 }
 
-static nilas_status check_file(nl_sweep *sweep, const nl_entry *file, nl_blob_decoder *decoder,
+static nilas_status check_file(nl_sweep *sweep, const nl_arc_entry *file, nl_blob_decoder *decoder,
                                nilas_error *err)
 {
     uint8_t hash[NL_SHA256_SIZE];
     nl_sha256_state state;
-    size_t count = nl_entry_blob_count(file);
+    size_t count = nl_arc_entry_blob_count(file);
     nl_sha256_start(&state);
     for (size_t i = 0; i < count; i++) {
         nl_view bytes = {0};
@@ -119,20 +119,20 @@ static nilas_status check_layout(verifier *v, nilas_error *err)
 static nilas_status check_index(verifier *v, nilas_error *err)
 {
     const nl_archive *archive = v->sweep.archive;
-    const nl_entry_list *entries = &v->sweep.entries;
-    char name[NL_ENTRY_NAME_SIZE];
+    const nl_arc_entry_list *entries = &v->sweep.entries;
+    char name[NL_ARC_ENTRY_NAME_SIZE];
     uint8_t id[NL_SHA256_SIZE];
     nl_archive_totals totals = nl_archive_count(entries);
-    nl_entry_list_id(entries, id);
+    nl_arc_entry_list_id(entries, id);
     if (memcmp(id, archive->footer.id, sizeof id) != 0 || totals.files != archive->totals.files ||
         totals.folders != archive->totals.folders || totals.bytes != archive->totals.bytes)
         return nl_fail(err, NILAS_CORRUPT, "the index of %s does not match its id and totals",
                        archive->file->location);
     for (size_t i = 0; i < entries->all.len; i++) {
-        const nl_entry *entry = &entries->all.items[i];
-        if (entry->kind != NL_ENTRY_FOLDER && nl_entry_list_has_below(entries, entry->path))
+        const nl_arc_entry *entry = &entries->all.items[i];
+        if (entry->kind != NL_ARC_ENTRY_FOLDER && nl_arc_entry_list_has_below(entries, entry->path))
             return nl_fail(err, NILAS_CORRUPT, "%s has paths below '%s', which is no folder",
-                           archive->file->location, nl_entry_name(entry->path, name));
+                           archive->file->location, nl_arc_entry_name(entry->path, name));
     }
     return check_layout(v, err);
 }
@@ -178,7 +178,7 @@ nilas_status nl_archive_verify(nl_ctx *ctx, const char *location, const char *ke
 cleanup:
     free(v.extents.items);
     free(v.dead.items);
-    nl_entry_list_free(&v.sweep.entries);
+    nl_arc_entry_list_free(&v.sweep.entries);
     nl_archive_close(archive);
     return status;
 }

@@ -1,0 +1,13 @@
+/* The commands that read an archive, for the table in cmd_archive.c. */
+#ifndef NL_CLI_ARCHIVE_H
+#define NL_CLI_ARCHIVE_H
+
+#include "cli/cli.h"
+
+nilas_status cli_archive_list(cli *cli, nilas_error *err);
+nilas_status cli_archive_info(cli *cli, nilas_error *err);
+nilas_status cli_archive_cat(cli *cli, nilas_error *err);
+nilas_status cli_archive_extract(cli *cli, nilas_error *err);
+nilas_status cli_archive_verify(cli *cli, nilas_error *err);
+
+#endif
