@@ -107,7 +107,7 @@ static nilas_status scan_take(nl_ctx *ctx, const char *name, const nl_metadata *
             NL_CHECK(nl_fail(err, NILAS_CORRUPT, "its column '%s' was dropped or changed", column->name));
         column->id = stored->children[at]->id;
     }
-    NL_CHECK(nl_plan_snapshot(ctx, table, table->current, NULL, &plan, err));
+    NL_CHECK(nl_plan_scan(ctx, table, table->current, NULL, &plan, err));
     NL_CHECK(nl_scan_open(ctx, plan, &(nl_scan_options){.schema = schema}, &rows, err));
     NL_CHECK(nl_stream_each(rows, visit, arg, err));
 cleanup:
