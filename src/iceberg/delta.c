@@ -46,7 +46,7 @@ static nilas_status add_appended(nl_ctx *ctx, nl_plan *plan, const nl_snapshot *
         bool is_own = manifest->snapshot_id == snapshot->id || !snapshot->manifest_list;
         if (is_own && !manifest->has_deletes) list.items[kept++] = *manifest;
     }
-    if (status == NILAS_OK) status = nl_plan_read(ctx, plan, list.items, kept, snapshot, err);
+    if (status == NILAS_OK) status = nl_plan_add_manifests(ctx, plan, list.items, kept, snapshot, err);
     nl_manifest_list_free(&list);
     return status;
 }

@@ -143,7 +143,7 @@ nilas_status nl_file_diff_add(nl_ctx *ctx, nl_file_diff *diff, const nl_version 
         NL_CHECK(nl_manifest_list_read(ctx, ends[side].metadata, ends[side].snapshot, &lists[side], err));
     NL_CHECK(drop_shared(ends, lists, err));
     for (int side = 0; side < 2; side++)
-        NL_CHECK(nl_plan_read(ctx, plans[side], lists[side].items, lists[side].len, NULL, err));
+        NL_CHECK(nl_plan_add_manifests(ctx, plans[side], lists[side].items, lists[side].len, NULL, err));
     status = match_tasks(diff, plans, options->keep_carried, err);
 cleanup:
     for (int side = 0; side < 2; side++) {

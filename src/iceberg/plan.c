@@ -210,8 +210,8 @@ static nilas_status read_kind(reading *shared, const nl_manifest *manifests, siz
     return status;
 }
 
-nilas_status nl_plan_read(nl_ctx *ctx, nl_plan *plan, const nl_manifest *manifests, size_t count,
-                          const nl_snapshot *added_by, nilas_error *err)
+nilas_status nl_plan_add_manifests(nl_ctx *ctx, nl_plan *plan, const nl_manifest *manifests, size_t count,
+                                   const nl_snapshot *added_by, nilas_error *err)
 {
     reading shared = {.ctx = ctx, .plan = plan, .added_by = added_by};
     nilas_status status = read_kind(&shared, manifests, count, true, err);
@@ -229,7 +229,7 @@ nilas_status nl_plan_scan(nl_ctx *ctx, const nl_metadata *metadata, const nl_sna
     nl_plan *plan = nl_plan_new(metadata, filter);
     NL_CHECK_ALLOC(plan);
     NL_CHECK(nl_manifest_list_read(ctx, metadata, snapshot, &list, err));
-    NL_CHECK(nl_plan_read(ctx, plan, list.items, list.len, NULL, err));
+    NL_CHECK(nl_plan_add_manifests(ctx, plan, list.items, list.len, NULL, err));
     nl_plan_sort(plan);
     *out = nl_plan_retain(plan);
 cleanup:

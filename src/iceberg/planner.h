@@ -27,8 +27,8 @@ void nl_delete_index_free(nl_delete_index *index);
 nl_plan *nl_plan_new(const nl_metadata *metadata, const nl_expr *filter);
 /* Adds a task for each live data file in `manifests` that the filter may match, with the delete files in
  * `manifests` that reach it. Unless `added_by` is NULL, only files that this snapshot added count. */
-nilas_status nl_plan_read(nl_ctx *ctx, nl_plan *plan, const nl_manifest *manifests, size_t count,
-                          const nl_snapshot *added_by, nilas_error *err);
+nilas_status nl_plan_add_manifests(nl_ctx *ctx, nl_plan *plan, const nl_manifest *manifests, size_t count,
+                                   const nl_snapshot *added_by, nilas_error *err);
 /* Adds a copy of a task of `owner`, which `plan` then holds. */
 bool nl_plan_add(nl_plan *plan, const nl_plan *owner, const nl_task *task);
 /* Moves `rows` into the plan, also on failure, when it returns NULL. */
