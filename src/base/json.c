@@ -92,6 +92,17 @@ json_t *nl_json_text(const char *text)
     return value;
 }
 
+nilas_status nl_json_set_pair(json_t *object, const char *pair, nilas_error *err)
+{
+    size_t len = strcspn(pair, "=");
+    if (!len || !pair[len] || !nl_utf8_valid(nl_view_str(pair)))
+        return nl_fail(err, NILAS_INVALID, "'%.100s' is not KEY=VALUE in UTF-8", pair);
+    char *key = strndup(pair, len);
+    bool set = key && json_object_set_new(object, key, json_string(pair + len + 1)) == 0;
+    free(key);
+    return set ? NILAS_OK : nl_no_memory(err);
+}
+
 const char *nl_json_str(const json_t *object, const char *key, const char *fallback)
 {
     const char *text = json_string_value(json_object_get(object, key));

@@ -15,6 +15,9 @@ void nl_buf_put_json_string(nl_buf *buf, nl_view text);
 /* A string value that, unlike json_string(), survives bytes that are not UTF-8. NULL gives null. */
 json_t *nl_json_text(const char *text);
 
+/* Sets the member that "KEY=VALUE" spells. NILAS_INVALID if it is not of that form, in UTF-8. */
+nilas_status nl_json_set_pair(json_t *object, const char *pair, nilas_error *err);
+
 /* The member, or `fallback` when `object` is NULL or the member is absent or of another type. */
 const char *nl_json_str(const json_t *object, const char *key, const char *fallback);
 int64_t nl_json_int(const json_t *object, const char *key, int64_t fallback);

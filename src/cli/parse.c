@@ -249,13 +249,8 @@ nilas_status cli_pairs(cli *cli, const char *name, json_t **out, nilas_error *er
     NL_TRY_ALLOC(pairs);
     const char *pair;
     for (size_t i = 0; (pair = cli_value_at(cli, name, i)); i++) {
-        size_t len = strcspn(pair, "=");
-        if (!len || !pair[len] || !nl_utf8_valid(nl_view_str(pair)))
-            NL_CHECK(cli_usage(cli, err, "--%s takes KEY=VALUE in UTF-8, not '%.100s'", name, pair));
-        char *key = strndup(pair, len);
-        bool set = key && json_object_set_new(pairs, key, json_string(pair + len + 1)) == 0;
-        free(key);
-        NL_CHECK_ALLOC(set);
+        status = nl_json_set_pair(pairs, pair, err);
+        NL_CHECK(status == NILAS_INVALID ? cli_usage(cli, err, "--%s: %s", name, err->message) : status);
     }
     *out = json_incref(pairs);
 cleanup:

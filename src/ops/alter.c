@@ -2,14 +2,14 @@
 
 #include "base/str.h"
 #include "formats/parquet/writer.h"
-#include "ops/draft.h"
 #include "ops/keys.h"
+#include "ops/steps.h"
 
 #define VERSION_PROPERTY "format-version"
 #define CODEC_PROPERTY "write.parquet.compression-codec"
 
 typedef struct alteration {
-    nl_draft draft;
+    nl_steps steps;
     nl_field *schema; /* A copy of the table's, being edited. */
     bool repartitions;
     bool drops_partition_source;
@@ -81,7 +81,7 @@ static const char *use_of(const nl_metadata *table, const nl_field *field)
 static nilas_status drop_column(alteration *work, const place *at, const char **text, nilas_error *err)
 {
     (void)text;
-    const nl_metadata *table = work->draft.table;
+    const nl_metadata *table = work->steps.table;
     const nl_field *field = at->parent->children[at->index];
     NL_TRY(need_struct(at, err));
     const char *use = use_of(table, field);
@@ -135,7 +135,7 @@ static nilas_status widen_column(alteration *work, const place *at, const char *
 {
     nl_field *wider = NULL;
     NL_TRY(take_type(at, text, &wider, err));
-    nilas_status status = nl_draft_widen(&work->draft, at->parent->children[at->index], wider, err);
+    nilas_status status = nl_steps_widen(&work->steps, at->parent->children[at->index], wider, err);
     nl_field_free(wider);
     return status;
 }
@@ -147,7 +147,7 @@ static nilas_status add_column(alteration *work, const place *at, const char **t
     NL_TRY(need_free_name(at->parent, at->name, NULL, err));
     NL_TRY(take_type(at, text, &field, err));
     NL_TRY_ALLOC(nl_field_add_take(at->parent, field));
-    if (field->required && work->draft.table->snapshot_count)
+    if (field->required && work->steps.table->snapshot_count)
         return nl_fail(err, NILAS_INVALID,
                        "the new column '%s' cannot be 'not null', because earlier rows have no value for it",
                        at->name);
@@ -182,7 +182,7 @@ static nilas_status edit_columns(alteration *work, const json_t *changes, nilas_
         column_edit edit;
     } edits[] = {
         {"drop", drop_column}, {"rename", rename_column}, {"widen", widen_column}, {"add", add_column}};
-    NL_TRY_ALLOC(work->schema = nl_field_copy(work->draft.table->schema->root));
+    NL_TRY_ALLOC(work->schema = nl_field_copy(work->steps.table->schema->root));
     for (size_t i = 0; i < NL_COUNT(edits); i++) {
         size_t index;
         const json_t *item;
@@ -193,13 +193,13 @@ static nilas_status edit_columns(alteration *work, const json_t *changes, nilas_
             NL_TRY(status);
         }
     }
-    if (has_empty_struct(work->schema) && !has_empty_struct(work->draft.table->schema->root))
+    if (has_empty_struct(work->schema) && !has_empty_struct(work->steps.table->schema->root))
         return nl_fail(err, NILAS_INVALID, "the last column of a table or struct cannot be dropped");
-    if (work->drops_partition_source) NL_TRY(nl_draft_set_spec(&work->draft, "none", err));
-    return nl_draft_set_schema(&work->draft, work->schema, err);
+    if (work->drops_partition_source) NL_TRY(nl_steps_set_spec(&work->steps, "none", err));
+    return nl_steps_set_schema(&work->steps, work->schema, err);
 }
 
-static nilas_status set_properties(nl_draft *draft, const json_t *properties, nilas_error *err)
+static nilas_status set_properties(nl_steps *steps, const json_t *properties, nilas_error *err)
 {
     const char *key;
     json_t *value;
@@ -210,9 +210,9 @@ static nilas_status set_properties(nl_draft *draft, const json_t *properties, ni
         if (!text) return nl_fail(err, NILAS_INVALID, "the value of the property %s must be text", key);
         if (strcmp(key, CODEC_PROPERTY) == 0) NL_TRY(nl_parquet_codec_parse(text, &codec, err));
         if (strcmp(key, VERSION_PROPERTY) != 0)
-            NL_TRY(nl_draft_set_property(draft, key, text, err));
+            NL_TRY(nl_steps_set_property(steps, key, text, err));
         else if (nl_parse_i64(nl_view_str(text), &version))
-            NL_TRY(nl_draft_upgrade(draft, version, err));
+            NL_TRY(nl_steps_upgrade(steps, version, err));
         else
             return nl_fail(err, NILAS_INVALID, VERSION_PROPERTY " is a number, not '%.100s'", text);
     }
@@ -228,18 +228,18 @@ static nilas_status plan_alter(void *arg, nl_metadata *base, nl_writes *writes, 
     const char *partition_by = nl_json_str(changes, "partition_by", NULL);
     alteration work = {.repartitions = partition_by};
     NL_TRY(nl_need_table(base, nl_json_str(changes, "table", ""), err));
-    NL_CHECK(nl_draft_start(&work.draft, base, updates, err));
+    NL_CHECK(nl_steps_start(&work.steps, base, updates, err));
     size_t index;
     const json_t *key;
     json_array_foreach (json_object_get(changes, "unset"), index, key)
         if (json_is_string(key))
-            NL_CHECK(nl_draft_set_property(&work.draft, json_string_value(key), NULL, err));
-    NL_CHECK(set_properties(&work.draft, json_object_get(changes, "set"), err));
+            NL_CHECK(nl_steps_set_property(&work.steps, json_string_value(key), NULL, err));
+    NL_CHECK(set_properties(&work.steps, json_object_get(changes, "set"), err));
     NL_CHECK(edit_columns(&work, changes, err));
-    if (partition_by) status = nl_draft_set_spec(&work.draft, partition_by, err);
+    if (partition_by) status = nl_steps_set_spec(&work.steps, partition_by, err);
 cleanup:
     nl_field_free(work.schema);
-    nl_draft_end(&work.draft);
+    nl_steps_end(&work.steps);
     return status;
 }
 
@@ -270,19 +270,19 @@ nilas_status nl_create_table(nl_txn *txn, const char *table, const nl_field *sch
                              int format_version, const json_t *properties, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
-    nl_draft draft = {0};
+    nl_steps steps = {0};
     nl_table_definition definition = {
         .schema = schema, .partition_by = partition_by, .format_version = format_version};
     json_t *job = json_pack("{sos[]}", "table", nl_json_text(table), "updates");
-    NL_CHECK(nl_draft_start(&draft, NULL, json_object_get(job, "updates"), err));
+    NL_CHECK(nl_steps_start(&steps, NULL, json_object_get(job, "updates"), err));
     NL_CHECK(nl_txn_table_folder(txn, table, &definition.location, err));
-    NL_CHECK(nl_updates_create(draft.step, &definition, err));
-    NL_CHECK(nl_draft_apply(&draft, err));
-    NL_CHECK(set_properties(&draft, properties, err));
+    NL_CHECK(nl_updates_create(steps.step, &definition, err));
+    NL_CHECK(nl_steps_apply(&steps, err));
+    NL_CHECK(set_properties(&steps, properties, err));
     NL_CHECK(nl_txn_ensure_parents(txn, table, err));
     status = nl_txn_change_table(txn, table, plan_create, json_incref(job), release_json, err);
 cleanup:
-    nl_draft_end(&draft);
+    nl_steps_end(&steps);
     json_decref(job);
     return status;
 }

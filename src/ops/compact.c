@@ -8,8 +8,8 @@
 #include "iceberg/scan.h"
 #include "iceberg/write.h"
 #include "io/path.h"
-#include "ops/draft.h"
-#include "ops/edit.h"
+#include "ops/row_edit.h"
+#include "ops/steps.h"
 
 #define ORDER_SUMMARY_KEY "nilas.order-kept"
 #define MAX_STEM_BYTES 160
@@ -22,7 +22,7 @@ typedef struct run {
 } run;
 
 typedef struct compaction {
-    nl_edit edit;
+    nl_row_edit edit;
     nl_plan *plan;
     nl_field *schema;
     NL_VEC(run) runs;
@@ -188,8 +188,8 @@ static nilas_status plan_compaction(void *arg, nl_metadata *base, nl_writes *wri
     compaction work = {0};
     json_t *summary = NULL;
     NL_TRY(nl_need_table(base, job->name, err));
-    NL_CHECK(
-        nl_edit_start(&work.edit, &(nl_write_target){job->ctx, base, writes, job->folder}, job->branch, err));
+    NL_CHECK(nl_row_edit_start(&work.edit, &(nl_write_target){job->ctx, base, writes, job->folder},
+                               job->branch, err));
     NL_CHECK(nl_plan_scan(job->ctx, base, work.edit.head, NULL, &work.plan, err));
     NL_CHECK_ALLOC(work.schema = nl_field_copy(base->schema->root));
     if (base->format_version >= 3)
@@ -199,15 +199,16 @@ static nilas_status plan_compaction(void *arg, nl_metadata *base, nl_writes *wri
     NL_CHECK(nl_parallel_for(job->ctx, work.runs.len, rewrite_run, &work, err));
     NL_CHECK_ALLOC(list_files(&work));
     if (keeps_order(&work)) NL_CHECK_ALLOC(summary = json_pack("{ss}", ORDER_SUMMARY_KEY, "true"));
-    status = nl_edit_finish(&work.edit, (nl_snapshot_change){.operation = NL_OP_REPLACE, .summary = summary},
-                            updates, job->result, err);
+    status =
+        nl_row_edit_finish(&work.edit, (nl_snapshot_change){.operation = NL_OP_REPLACE, .summary = summary},
+                           updates, job->result, err);
 cleanup:
     json_decref(summary);
     for (size_t i = 0; i < work.runs.len; i++) free_run(&work.runs.items[i]);
     free(work.runs.items);
     nl_field_free(work.schema);
     nl_plan_release(work.plan);
-    nl_edit_free(&work.edit);
+    nl_row_edit_free(&work.edit);
     return status;
 }
 

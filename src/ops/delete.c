@@ -1,8 +1,8 @@
 #include "ops/delete.h"
 
-#include "ops/draft.h"
-#include "ops/edit.h"
 #include "ops/fit.h"
+#include "ops/row_edit.h"
+#include "ops/steps.h"
 
 typedef struct delete_job {
     nl_ctx *ctx;
@@ -31,19 +31,20 @@ static nilas_status plan_delete(void *arg, nl_metadata *base, nl_writes *writes,
     nilas_status status = NILAS_OK;
     delete_job *job = arg;
     nl_expr *filter = NULL;
-    nl_edit edit = {0};
+    nl_row_edit edit = {0};
     NL_TRY(nl_need_table(base, job->name, err));
     if (!job->where && strcmp(base->uuid, job->keys_uuid) != 0)
         return nl_fail(err, NILAS_CONFLICT,
                        "%s was replaced by another table meanwhile; run the delete again", job->name);
-    NL_CHECK(nl_edit_start(&edit, &(nl_write_target){job->ctx, base, writes, job->folder}, job->branch, err));
+    NL_CHECK(
+        nl_row_edit_start(&edit, &(nl_write_target){job->ctx, base, writes, job->folder}, job->branch, err));
     if (job->where) NL_CHECK(nl_expr_parse(job->where, base->schema->root, &filter, err));
-    NL_CHECK(job->where ? nl_edit_delete_where(&edit, filter, err)
-                        : nl_edit_delete_keys(&edit, &job->keys, err));
+    NL_CHECK(job->where ? nl_row_edit_delete_where(&edit, filter, err)
+                        : nl_row_edit_delete_keys(&edit, &job->keys, err));
     status =
-        nl_edit_finish(&edit, (nl_snapshot_change){.operation = NL_OP_DELETE}, updates, job->result, err);
+        nl_row_edit_finish(&edit, (nl_snapshot_change){.operation = NL_OP_DELETE}, updates, job->result, err);
 cleanup:
-    nl_edit_free(&edit);
+    nl_row_edit_free(&edit);
     nl_expr_release(filter);
     return status;
 }

@@ -4,9 +4,9 @@
 
 #include "base/str.h"
 #include "iceberg/write.h"
-#include "ops/edit.h"
 #include "ops/feed.h"
 #include "ops/fit.h"
+#include "ops/row_edit.h"
 #include "ops/shape.h"
 
 #define UPSERT_SUMMARY_KEY "nilas.upsert-key"
@@ -92,15 +92,15 @@ static load_job *new_job(nl_txn *txn, const char *name, const nl_load_options *g
     return NULL;
 }
 
-static nilas_status reshape(load_job *job, nl_draft *draft, nilas_error *err)
+static nilas_status reshape(load_job *job, nl_steps *steps, nilas_error *err)
 {
-    if (!job->creates && !(draft->table && strcmp(draft->table->uuid, job->written_for->uuid) == 0))
+    if (!job->creates && !(steps->table && strcmp(steps->table->uuid, job->written_for->uuid) == 0))
         return nl_fail(err, NILAS_CONFLICT, "%s was dropped or replaced during the load; nothing was loaded",
                        job->name);
     nilas_status status =
-        job->reshapes ? nl_shape_table(draft, job->folder, job->columns, &job->options, err) : NILAS_OK;
+        job->reshapes ? nl_shape_table(steps, job->folder, job->columns, &job->options, err) : NILAS_OK;
     if (status != NILAS_OK && status != NILAS_INVALID) return status;
-    if (status == NILAS_OK && nl_shape_accepts(draft->table, job->written_for)) return NILAS_OK;
+    if (status == NILAS_OK && nl_shape_accepts(steps->table, job->written_for)) return NILAS_OK;
     return nl_fail(
         err, NILAS_CONFLICT,
         "the columns or partitioning of %s changed during the load; nothing was loaded, so run it again",
@@ -113,23 +113,23 @@ static nilas_status plan_load(void *arg, nl_metadata *base, nl_writes *writes, j
     nilas_status status = NILAS_OK;
     load_job *job = arg;
     const nl_load_options *options = &job->options;
-    nl_draft draft = {0};
-    nl_edit edit = {0};
-    NL_CHECK(nl_draft_start(&draft, base, updates, err));
-    NL_CHECK(reshape(job, &draft, err));
-    NL_CHECK(nl_edit_start(&edit, &(nl_write_target){job->ctx, draft.table, writes, job->folder},
-                           options->table_branch, err));
-    if (options->mode == NL_LOAD_UPSERT) NL_CHECK(nl_edit_delete_keys(&edit, &job->keys, err));
+    nl_steps steps = {0};
+    nl_row_edit edit = {0};
+    NL_CHECK(nl_steps_start(&steps, base, updates, err));
+    NL_CHECK(reshape(job, &steps, err));
+    NL_CHECK(nl_row_edit_start(&edit, &(nl_write_target){job->ctx, steps.table, writes, job->folder},
+                               options->table_branch, err));
+    if (options->mode == NL_LOAD_UPSERT) NL_CHECK(nl_row_edit_delete_keys(&edit, &job->keys, err));
     NL_CHECK_ALLOC(nl_data_files_add_all(&edit.added, &job->files));
     nl_snapshot_change change = {.operation =
                                      options->mode == NL_LOAD_APPEND ? NL_OP_APPEND : NL_OP_OVERWRITE,
                                  .remove_all = options->mode == NL_LOAD_OVERWRITE,
                                  .wap_id = options->wap_id,
                                  .summary = job->summary};
-    status = nl_edit_finish(&edit, change, updates, job->result, err);
+    status = nl_row_edit_finish(&edit, change, updates, job->result, err);
 cleanup:
-    nl_edit_free(&edit);
-    nl_draft_end(&draft);
+    nl_row_edit_free(&edit);
+    nl_steps_end(&steps);
     return status;
 }
 
@@ -137,17 +137,17 @@ cleanup:
 static nilas_status shape(load_job *job, const nl_metadata *base, const nl_field *input, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
-    nl_draft draft = {0};
+    nl_steps steps = {0};
     json_t *updates = json_array();
-    NL_CHECK(nl_draft_start(&draft, base, updates, err));
+    NL_CHECK(nl_steps_start(&steps, base, updates, err));
     NL_CHECK(nl_shape_columns(input, base, &job->options, &job->columns, err));
-    NL_CHECK(nl_shape_table(&draft, job->folder, job->columns, &job->options, err));
-    NL_CHECK(nl_fit_check(job->columns, draft.table->schema->root, err));
+    NL_CHECK(nl_shape_table(&steps, job->folder, job->columns, &job->options, err));
+    NL_CHECK(nl_fit_check(job->columns, steps.table->schema->root, err));
     job->creates = !base;
     job->reshapes = json_array_size(updates) > 0;
-    job->written_for = nl_metadata_retain(draft.table);
+    job->written_for = nl_metadata_retain(steps.table);
 cleanup:
-    nl_draft_end(&draft);
+    nl_steps_end(&steps);
     json_decref(updates);
     return status;
 }

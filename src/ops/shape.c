@@ -91,7 +91,7 @@ static void make_storable(nl_field *field, int format_version)
     if (field->kind == NL_MAP) field->children[0]->required = true;
 }
 
-static nilas_status create(nl_draft *draft, const char *folder, const nl_field *columns,
+static nilas_status create(nl_steps *steps, const char *folder, const nl_field *columns,
                            const nl_load_options *options, nilas_error *err)
 {
     int version = options->format_version ? options->format_version : has_variant(columns) ? 3 : 2;
@@ -102,34 +102,34 @@ static nilas_status create(nl_draft *draft, const char *folder, const nl_field *
                                  .schema = schema,
                                  .partition_by = options->partition_by,
                                  .format_version = version};
-    nilas_status status = nl_updates_create(draft->step, &table, err);
+    nilas_status status = nl_updates_create(steps->step, &table, err);
     nl_field_free(schema);
-    return status == NILAS_OK ? nl_draft_apply(draft, err) : status;
+    return status == NILAS_OK ? nl_steps_apply(steps, err) : status;
 }
 
 /* A type that cannot be widened is left, for the cast to take the values or refuse them. */
-static bool evolve_field(const nl_draft *draft, nl_field *own, const nl_field *given)
+static bool evolve_field(const nl_steps *steps, nl_field *own, const nl_field *given)
 {
-    if (!nl_kind_is_nested(own->kind)) nl_draft_widen(draft, own, given, NULL);
+    if (!nl_kind_is_nested(own->kind)) nl_steps_widen(steps, own, given, NULL);
     if (own->kind != given->kind || own->kind == NL_VARIANT) return true;
     for (size_t i = 0; i < given->child_count; i++) {
         int partner = own->kind == NL_STRUCT ? nl_fit_partner(given, i, own) : (int)i;
         if (partner >= 0) {
-            if (!evolve_field(draft, own->children[partner], given->children[i])) return false;
+            if (!evolve_field(steps, own->children[partner], given->children[i])) return false;
             continue;
         }
         nl_field *added = nl_field_add_take(own, nl_field_copy(given->children[i]));
         if (!added) return false;
-        make_storable(added, draft->table->format_version);
+        make_storable(added, steps->table->format_version);
     }
     return true;
 }
 
-static nilas_status evolve(nl_draft *draft, const nl_field *columns, nilas_error *err)
+static nilas_status evolve(nl_steps *steps, const nl_field *columns, nilas_error *err)
 {
-    nl_field *schema = nl_field_copy(draft->table->schema->root);
-    nilas_status status = schema && evolve_field(draft, schema, columns)
-                              ? nl_draft_set_schema(draft, schema, err)
+    nl_field *schema = nl_field_copy(steps->table->schema->root);
+    nilas_status status = schema && evolve_field(steps, schema, columns)
+                              ? nl_steps_set_schema(steps, schema, err)
                               : nl_no_memory(err);
     nl_field_free(schema);
     return status;
@@ -150,49 +150,49 @@ static nilas_status refuse_new_columns(const nl_field *columns, const nl_field *
     return NILAS_OK;
 }
 
-static nilas_status change(nl_draft *draft, const nl_field *columns, const nl_load_options *options,
+static nilas_status change(nl_steps *steps, const nl_field *columns, const nl_load_options *options,
                            nilas_error *err)
 {
-    if (options->format_version > draft->table->format_version && !options->evolve)
+    if (options->format_version > steps->table->format_version && !options->evolve)
         return nl_fail(err, NILAS_INVALID, "the table has format version %d; add --evolve to upgrade it",
-                       draft->table->format_version);
-    if (options->format_version) NL_TRY(nl_draft_upgrade(draft, options->format_version, err));
-    NL_TRY(options->evolve ? evolve(draft, columns, err)
-                           : refuse_new_columns(columns, draft->table->schema->root, err));
+                       steps->table->format_version);
+    if (options->format_version) NL_TRY(nl_steps_upgrade(steps, options->format_version, err));
+    NL_TRY(options->evolve ? evolve(steps, columns, err)
+                           : refuse_new_columns(columns, steps->table->schema->root, err));
     if (!options->partition_by) return NILAS_OK;
-    int32_t spec_id = draft->table->spec->id;
-    NL_TRY(nl_draft_set_spec(draft, options->partition_by, err));
-    if (draft->table->spec->id == spec_id || options->evolve || options->mode == NL_LOAD_OVERWRITE)
+    int32_t spec_id = steps->table->spec->id;
+    NL_TRY(nl_steps_set_spec(steps, options->partition_by, err));
+    if (steps->table->spec->id == spec_id || options->evolve || options->mode == NL_LOAD_OVERWRITE)
         return NILAS_OK;
     nl_buf old = {0};
-    nl_buf_put_spec(&old, nl_metadata_spec(draft->table, spec_id));
+    nl_buf_put_spec(&old, nl_metadata_spec(steps->table, spec_id));
     nl_error_set(err, NILAS_INVALID, "the table is %s%s; add --evolve to partition its new rows by %s",
                  old.len ? "partitioned by " : "not partitioned", nl_buf_cstr(&old), options->partition_by);
     nl_buf_free(&old);
     return NILAS_INVALID;
 }
 
-static nilas_status remember_key(nl_draft *draft, const char *names, nilas_error *err)
+static nilas_status remember_key(nl_steps *steps, const char *names, nilas_error *err)
 {
     nl_field *key = NULL;
-    NL_TRY(nl_key_columns(draft->table, names, &key, err));
+    NL_TRY(nl_key_columns(steps->table, names, &key, err));
     char *ids = nl_key_ids_text(key);
-    nilas_status status = ids ? nl_draft_set_property(draft, NL_KEY_PROPERTY, ids, err) : nl_no_memory(err);
+    nilas_status status = ids ? nl_steps_set_property(steps, NL_KEY_PROPERTY, ids, err) : nl_no_memory(err);
     free(ids);
     nl_field_free(key);
     return status;
 }
 
-nilas_status nl_shape_table(nl_draft *draft, const char *folder, const nl_field *columns,
+nilas_status nl_shape_table(nl_steps *steps, const char *folder, const nl_field *columns,
                             const nl_load_options *options, nilas_error *err)
 {
-    NL_TRY(draft->table ? change(draft, columns, options, err)
-                        : create(draft, folder, columns, options, err));
-    if (options->key) NL_TRY(remember_key(draft, options->key, err));
+    NL_TRY(steps->table ? change(steps, columns, options, err)
+                        : create(steps, folder, columns, options, err));
+    if (options->key) NL_TRY(remember_key(steps, options->key, err));
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)options->properties, key, value)
-        NL_TRY(nl_draft_set_property(draft, key, json_string_value(value), err));
+        NL_TRY(nl_steps_set_property(steps, key, json_string_value(value), err));
     return NILAS_OK;
 }
 

@@ -1,59 +1,59 @@
-#include "ops/draft.h"
+#include "ops/steps.h"
 
 #include <inttypes.h>
 
 #include "base/str.h"
 
-nilas_status nl_draft_start(nl_draft *draft, const nl_metadata *base, json_t *updates, nilas_error *err)
+nilas_status nl_steps_start(nl_steps *steps, const nl_metadata *base, json_t *updates, nilas_error *err)
 {
-    *draft = (nl_draft){base ? nl_metadata_retain(base) : NULL, json_array(), updates};
-    NL_TRY_ALLOC(draft->step && updates);
+    *steps = (nl_steps){base ? nl_metadata_retain(base) : NULL, json_array(), updates};
+    NL_TRY_ALLOC(steps->step && updates);
     return NILAS_OK;
 }
 
-nilas_status nl_draft_apply(nl_draft *draft, nilas_error *err)
+nilas_status nl_steps_apply(nl_steps *steps, nilas_error *err)
 {
-    if (!json_array_size(draft->step)) return NILAS_OK;
+    if (!json_array_size(steps->step)) return NILAS_OK;
     nl_metadata *next = NULL;
-    NL_TRY(nl_metadata_update(draft->table, NULL, draft->step, &next, err));
-    bool changed = next != draft->table;
-    nl_metadata_release(draft->table);
-    draft->table = next;
-    if (changed) NL_TRY_ALLOC(json_array_extend(draft->updates, draft->step) == 0);
-    json_array_clear(draft->step);
+    NL_TRY(nl_metadata_update(steps->table, NULL, steps->step, &next, err));
+    bool changed = next != steps->table;
+    nl_metadata_release(steps->table);
+    steps->table = next;
+    if (changed) NL_TRY_ALLOC(json_array_extend(steps->updates, steps->step) == 0);
+    json_array_clear(steps->step);
     return NILAS_OK;
 }
 
-void nl_draft_end(nl_draft *draft)
+void nl_steps_end(nl_steps *steps)
 {
-    nl_metadata_release(draft->table);
-    json_decref(draft->step);
-    *draft = (nl_draft){0};
+    nl_metadata_release(steps->table);
+    json_decref(steps->step);
+    *steps = (nl_steps){0};
 }
 
-nilas_status nl_draft_set_schema(nl_draft *draft, const nl_field *schema, nilas_error *err)
+nilas_status nl_steps_set_schema(nl_steps *steps, const nl_field *schema, nilas_error *err)
 {
-    if (nl_field_equal(schema, draft->table->schema->root)) return NILAS_OK;
-    NL_TRY(nl_updates_set_schema(draft->step, draft->table, schema, err));
-    return nl_draft_apply(draft, err);
+    if (nl_field_equal(schema, steps->table->schema->root)) return NILAS_OK;
+    NL_TRY(nl_updates_set_schema(steps->step, steps->table, schema, err));
+    return nl_steps_apply(steps, err);
 }
 
-nilas_status nl_draft_set_spec(nl_draft *draft, const char *partition_by, nilas_error *err)
+nilas_status nl_steps_set_spec(nl_steps *steps, const char *partition_by, nilas_error *err)
 {
-    NL_TRY(nl_updates_set_spec(draft->step, draft->table, partition_by, err));
-    return nl_draft_apply(draft, err);
+    NL_TRY(nl_updates_set_spec(steps->step, steps->table, partition_by, err));
+    return nl_steps_apply(steps, err);
 }
 
-nilas_status nl_draft_set_property(nl_draft *draft, const char *key, const char *value, nilas_error *err)
+nilas_status nl_steps_set_property(nl_steps *steps, const char *key, const char *value, nilas_error *err)
 {
-    if (nl_str_equal(nl_metadata_property(draft->table, key, NULL), value)) return NILAS_OK;
-    NL_TRY(nl_updates_set_property(draft->step, key, value, err));
-    return nl_draft_apply(draft, err);
+    if (nl_str_equal(nl_metadata_property(steps->table, key, NULL), value)) return NILAS_OK;
+    NL_TRY(nl_updates_set_property(steps->step, key, value, err));
+    return nl_steps_apply(steps, err);
 }
 
-nilas_status nl_draft_upgrade(nl_draft *draft, int64_t format_version, nilas_error *err)
+nilas_status nl_steps_upgrade(nl_steps *steps, int64_t format_version, nilas_error *err)
 {
-    int now = draft->table->format_version;
+    int now = steps->table->format_version;
     if (format_version == now) return NILAS_OK;
     if (format_version < now || format_version > NL_MAX_FORMAT_VERSION)
         return nl_fail(err, NILAS_INVALID,
@@ -62,8 +62,8 @@ nilas_status nl_draft_upgrade(nl_draft *draft, int64_t format_version, nilas_err
                        now, format_version, NL_MAX_FORMAT_VERSION);
     json_t *update =
         json_pack("{sssI}", "action", "upgrade-format-version", "format-version", (json_int_t)format_version);
-    NL_TRY(nl_updates_add_take(draft->step, update, err));
-    return nl_draft_apply(draft, err);
+    NL_TRY(nl_updates_add_take(steps->step, update, err));
+    return nl_steps_apply(steps, err);
 }
 
 /* A date and its midnight have different identity and bucket values, so stored partitions would lie. */
@@ -78,19 +78,19 @@ static bool partitions_by_value(const nl_metadata *table, int32_t field_id)
     return false;
 }
 
-nilas_status nl_draft_widen(const nl_draft *draft, nl_field *field, const nl_field *wider, nilas_error *err)
+nilas_status nl_steps_widen(const nl_steps *steps, nl_field *field, const nl_field *wider, nilas_error *err)
 {
     char from[NL_TYPE_TEXT_SIZE];
     char to[NL_TYPE_TEXT_SIZE];
     if (nl_field_same_type(field, wider)) return NILAS_OK;
-    if (nl_kind_is_nested(wider->kind) || !nl_type_promotes(field, wider, draft->table->format_version))
+    if (nl_kind_is_nested(wider->kind) || !nl_type_promotes(field, wider, steps->table->format_version))
         return nl_fail(
             err, NILAS_INVALID,
             "column '%s' cannot go from %s to %s; Iceberg widens only int to long, float to double, a "
             "decimal's precision and, from format version 3, date to timestamp",
             field->name, nl_type_text(field, from), nl_type_text(wider, to));
     if (field->kind == NL_DATE &&
-        (partitions_by_value(draft->table, field->id) || field->initial_default || field->write_default))
+        (partitions_by_value(steps->table, field->id) || field->initial_default || field->write_default))
         return nl_fail(err, NILAS_INVALID,
                        "column '%s' must stay a date, because it has a default or partitions go by its value",
                        field->name);

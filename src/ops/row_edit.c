@@ -1,13 +1,13 @@
-#include "ops/edit.h"
+#include "ops/row_edit.h"
 
 #include "iceberg/scan.h"
 #include "iceberg/write_deletes.h"
 
-nilas_status nl_edit_start(nl_edit *edit, const nl_write_target *target, const char *branch, nilas_error *err)
+nilas_status nl_row_edit_start(nl_row_edit *edit, const nl_write_target *target, const char *branch, nilas_error *err)
 {
     const nl_metadata *table = target->metadata;
     const nl_table_ref *ref = branch ? nl_metadata_ref(table, branch) : NULL;
-    *edit = (nl_edit){
+    *edit = (nl_row_edit){
         .target = *target, .branch = branch, .head = ref ? nl_metadata_head(table, branch) : table->current};
     if (ref && ref->is_tag)
         return nl_fail(err, NILAS_INVALID, "'%s' is a tag of the table, and only a branch can be written to",
@@ -16,7 +16,7 @@ nilas_status nl_edit_start(nl_edit *edit, const nl_write_target *target, const c
 }
 
 typedef struct search {
-    nl_edit *edit;
+    nl_row_edit *edit;
     nl_key_set *keys; /* Or NULL, when every row that the scan gives is meant. */
     nl_doomed *doomed;
     size_t task_count;
@@ -77,7 +77,7 @@ cleanup:
     return status;
 }
 
-static nilas_status delete_rows(nl_edit *edit, const nl_expr *filter, nl_key_set *keys, nilas_error *err)
+static nilas_status delete_rows(nl_row_edit *edit, const nl_expr *filter, nl_key_set *keys, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_plan *plan = NULL;
@@ -93,12 +93,12 @@ cleanup:
     return status;
 }
 
-nilas_status nl_edit_delete_where(nl_edit *edit, const nl_expr *filter, nilas_error *err)
+nilas_status nl_row_edit_delete_where(nl_row_edit *edit, const nl_expr *filter, nilas_error *err)
 {
     return delete_rows(edit, filter, NULL, err);
 }
 
-nilas_status nl_edit_delete_keys(nl_edit *edit, nl_key_set *keys, nilas_error *err)
+nilas_status nl_row_edit_delete_keys(nl_row_edit *edit, nl_key_set *keys, nilas_error *err)
 {
     if (!edit->head || !keys->map.len) return NILAS_OK;
     nl_expr *filter = NULL;
@@ -108,7 +108,7 @@ nilas_status nl_edit_delete_keys(nl_edit *edit, nl_key_set *keys, nilas_error *e
     return status;
 }
 
-nilas_status nl_edit_finish(nl_edit *edit, nl_snapshot_change change, json_t *updates,
+nilas_status nl_row_edit_finish(nl_row_edit *edit, nl_snapshot_change change, json_t *updates,
                             nl_change_result *result, nilas_error *err)
 {
     change.branch = edit->branch;
@@ -131,7 +131,7 @@ nilas_status nl_edit_finish(nl_edit *edit, nl_snapshot_change change, json_t *up
     return NILAS_OK;
 }
 
-void nl_edit_free(nl_edit *edit)
+void nl_row_edit_free(nl_row_edit *edit)
 {
     nl_data_files_free(&edit->added);
     nl_data_files_free(&edit->removed);

@@ -1,0 +1,35 @@
+/* A warehouse: a folder of tables and their history. Part of nilas.h.
+ *
+ * Any number of handles and processes may have one open, and each call sees every commit that was
+ * acknowledged before it began. It must not lie on a network file system. A NULL `ref` is main. */
+#ifndef NILAS_WAREHOUSE_H
+#define NILAS_WAREHOUSE_H
+
+#include "context.h"
+
+typedef struct nilas_warehouse nilas_warehouse;
+
+typedef struct nilas_init_options {
+    size_t size;
+    const char *storage; /* "s3://BUCKET/PREFIX" to keep the tables there; default: in the folder. */
+    const char *backup;  /* Restore this backup instead of starting empty. */
+} nilas_init_options;
+
+/* NILAS_EXISTS: `folder` is a warehouse already. */
+NILAS_API nilas_status nilas_warehouse_init(nilas_context *context, const char *folder,
+                                            const nilas_init_options *options, nilas_error *err);
+/* A NULL `folder` is NILAS_WAREHOUSE, else the nearest warehouse at or above the current folder.
+ * NILAS_NOT_FOUND: there is none. NILAS_UNSUPPORTED: a later release wrote it. */
+NILAS_API nilas_status nilas_warehouse_open(const char *folder, nilas_warehouse **out, nilas_error *err);
+/* End its transactions first. Tables and streams may outlive it. */
+NILAS_API void nilas_warehouse_close(nilas_warehouse *warehouse);
+/* Absolute; borrowed from the handle. */
+NILAS_API const char *nilas_warehouse_folder(const nilas_warehouse *warehouse);
+
+NILAS_API nilas_status nilas_table_exists(nilas_warehouse *warehouse, const char *ref, const char *table,
+                                          bool *out, nilas_error *err);
+/* The names of all tables, as a JSON list of strings. */
+NILAS_API nilas_status nilas_table_names(nilas_warehouse *warehouse, const char *ref, char **out_json,
+                                         nilas_error *err);
+
+#endif
