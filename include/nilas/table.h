@@ -34,6 +34,7 @@ typedef struct nilas_scan_options {
     const char *where;
     const char *as_of; /* Default: the current snapshot. */
     uint64_t limit;    /* Default: no limit. */
+    bool has_limit;    /* Makes a `limit` of 0 mean no rows. */
 } nilas_scan_options;
 
 /* The rows, decoded ahead on all cores and handed over with no copy. The stream may outlive `table`, and its

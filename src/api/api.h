@@ -1,0 +1,66 @@
+/* What the files of the C API share. They turn arguments into calls of the layers, and hold no logic.
+ *
+ * A member added to a public options struct goes at its end, and must make it larger: an older caller's
+ * padding may hold anything. */
+#ifndef NL_API_API_H
+#define NL_API_API_H
+
+#include "base/ctx.h"
+#include "base/json.h"
+#include "nilas.h"
+
+struct nl_catalog;
+struct nl_commit_options;
+struct nl_metadata;
+struct nl_stream;
+struct nl_txn;
+
+/* Never NULL; a NULL `context` gives the process's default one. */
+nl_ctx *nl_api_ctx(nilas_context *context);
+/* For a handle that outlives its call. It is ended by nilas_context_free(). NULL gives NULL. */
+nilas_context *nl_api_retain(nilas_context *context);
+
+/* Copies a caller's options, which may be NULL, older or newer, over a whole struct of ours. */
+#define NL_API_OPTIONS(given, out, err) nl_api_options((1 ? (given) : (out)), (out), sizeof *(out), (err))
+nilas_status nl_api_options(const void *given, void *out, size_t size, nilas_error *err);
+
+/* Returns NILAS_INVALID, naming the function, unless `present`. */
+#define NL_API_NEED(present)                                                                       \
+    do {                                                                                           \
+        if (!(present))                                                                            \
+            return nl_fail(err, NILAS_INVALID, "%s: an argument that it needs is NULL", __func__); \
+    } while (0)
+
+/* The same for a call that gives JSON, which is NULL until there is some. */
+#define NL_API_NEED_JSON(present)       \
+    do {                                \
+        if (out_json) *out_json = NULL; \
+        NL_API_NEED(present);           \
+    } while (0)
+
+/* Ends a call that gives JSON: prints *value, if it is set, into *out_json, which may be NULL, and releases
+ * it. Returns `status`, unless memory runs out. */
+nilas_status nl_api_json(nilas_status status, json_t **value, char **out_json, nilas_error *err);
+/* "KEY=VALUE" strings, then NULL, as a new object. `pairs` may be NULL. */
+nilas_status nl_api_pairs(const char *const *pairs, json_t **out, nilas_error *err);
+/* The caller releases out->meta. */
+nilas_status nl_api_commit_options(const nilas_commit_options *given, struct nl_commit_options *out,
+                                   nilas_error *err);
+/* Exports `stream`, which keeps `context` alive. It is closed on failure too. */
+nilas_status nl_api_export_take(nilas_context *context, struct nl_stream *stream,
+                                struct ArrowArrayStream *out, nilas_error *err);
+
+/* A warehouse handle is its catalog. */
+static inline struct nl_catalog *nl_api_catalog(const nilas_warehouse *warehouse)
+{
+    return (struct nl_catalog *)warehouse;
+}
+
+/* Releases `metadata` on failure too. */
+nilas_status nl_api_table_take(struct nl_metadata *metadata, nilas_table **out, nilas_error *err);
+/* NILAS_INVALID for a Parquet file. */
+nilas_status nl_api_metadata(const nilas_table *table, const struct nl_metadata **out, nilas_error *err);
+/* The transaction behind a handle, unless that is NULL or has been committed. */
+nilas_status nl_api_txn(nilas_txn *txn, struct nl_txn **out, nilas_error *err);
+
+#endif

@@ -1,0 +1,196 @@
+#include "api/api.h"
+#include "catalog/catalog.h"
+#include "iceberg/delta.h"
+#include "iceberg/refs.h"
+#include "source/query.h"
+
+struct nilas_table {
+    nl_target target;
+};
+
+struct nilas_delta {
+    nl_delta delta;
+    int64_t cursor;
+};
+
+static nilas_status wrap_take(nl_target target, nilas_table **out, nilas_error *err)
+{
+    *out = malloc(sizeof **out);
+    if (*out)
+        (*out)->target = target;
+    else
+        nl_target_free(&target);
+    return *out ? NILAS_OK : nl_no_memory(err);
+}
+
+nilas_status nl_api_table_take(nl_metadata *metadata, nilas_table **out, nilas_error *err)
+{
+    return wrap_take((nl_target){.table = metadata}, out, err);
+}
+
+nilas_status nl_api_metadata(const nilas_table *table, const nl_metadata **out, nilas_error *err)
+{
+    if (!table) return nl_fail(err, NILAS_INVALID, "the table is NULL");
+    *out = table->target.table;
+    return *out ? NILAS_OK
+                : nl_fail(err, NILAS_INVALID, "%s is a Parquet file, not a table", table->target.parquet);
+}
+
+nilas_status nilas_table_load(nilas_context *context, nilas_warehouse *warehouse, const char *ref,
+                              const char *table, nilas_table **out, nilas_error *err)
+{
+    nl_revision at;
+    nl_metadata *metadata = NULL;
+    NL_API_NEED(warehouse && table && out);
+    *out = NULL;
+    NL_TRY(nl_catalog_resolve(nl_api_catalog(warehouse), ref, &at, err));
+    NL_TRY(nl_catalog_load_table(nl_api_ctx(context), nl_api_catalog(warehouse), &at, table, &metadata, err));
+    return nl_api_table_take(metadata, out, err);
+}
+
+nilas_status nilas_table_load_path(nilas_context *context, const char *path, nilas_table **out,
+                                   nilas_error *err)
+{
+    nl_target target = {0};
+    NL_API_NEED(path && out);
+    *out = NULL;
+    NL_TRY(nl_target_of_path(nl_api_ctx(context), path, &target, err));
+    return wrap_take(target, out, err);
+}
+
+void nilas_table_free(nilas_table *table)
+{
+    if (table) nl_target_free(&table->target);
+    free(table);
+}
+
+const char *nilas_table_metadata_location(const nilas_table *table)
+{
+    return table->target.table ? table->target.table->file : NULL;
+}
+
+nilas_status nilas_table_metadata(const nilas_table *table, char **out_json, nilas_error *err)
+{
+    const nl_metadata *metadata = NULL;
+    NL_API_NEED_JSON(out_json);
+    NL_TRY(nl_api_metadata(table, &metadata, err));
+    NL_TRY_ALLOC(*out_json = strndup((const char *)metadata->text.data, metadata->text.len));
+    return NILAS_OK;
+}
+
+static nilas_status find_version(const nilas_table *table, const char *as_of, nl_version *out,
+                                 nilas_error *err)
+{
+    NL_TRY(nl_api_metadata(table, &out->metadata, err));
+    return nl_table_as_of(out->metadata, as_of, &out->snapshot, NULL, err);
+}
+
+nilas_status nilas_table_snapshot(const nilas_table *table, const char *as_of, int64_t *out_id,
+                                  nilas_error *err)
+{
+    nl_version version = {0};
+    NL_API_NEED(out_id);
+    NL_TRY(find_version(table, as_of, &version, err));
+    *out_id = version.snapshot ? version.snapshot->id : NILAS_NO_SNAPSHOT;
+    return NILAS_OK;
+}
+
+static nilas_status query_of(const nilas_scan_options *options, nl_query *out, nilas_error *err)
+{
+    nilas_scan_options given;
+    NL_TRY(NL_API_OPTIONS(options, &given, err));
+    *out = (nl_query){.columns = given.columns,
+                      .where = given.where,
+                      .as_of = given.as_of,
+                      .has_limit = given.has_limit,
+                      .limit = (int64_t)NL_MIN(given.limit, (uint64_t)INT64_MAX)};
+    out->has_limit |= given.limit > 0;
+    return NILAS_OK;
+}
+
+nilas_status nilas_table_scan(nilas_context *context, const nilas_table *table,
+                              const nilas_scan_options *options, struct ArrowArrayStream *out,
+                              nilas_error *err)
+{
+    nl_query query;
+    nl_stream *rows = NULL;
+    NL_API_NEED(table && out);
+    out->release = NULL;
+    NL_TRY(query_of(options, &query, err));
+    NL_TRY(nl_query_scan(nl_api_ctx(context), &table->target, &query, &rows, err));
+    return nl_api_export_take(context, rows, out, err);
+}
+
+nilas_status nilas_table_count(nilas_context *context, const nilas_table *table,
+                               const nilas_scan_options *options, int64_t *out, nilas_error *err)
+{
+    nl_query query;
+    NL_API_NEED(table && out);
+    NL_TRY(query_of(options, &query, err));
+    return nl_query_count(nl_api_ctx(context), &table->target, &query, out, err);
+}
+
+nilas_status nilas_table_changes(nilas_context *context, const nilas_table *table, const char *from,
+                                 const nilas_scan_options *options, struct ArrowArrayStream *out,
+                                 nilas_error *err)
+{
+    nl_query query;
+    nl_stream *rows = NULL;
+    NL_API_NEED(table && out);
+    out->release = NULL;
+    NL_TRY(query_of(options, &query, err));
+    NL_TRY(nl_query_changes(nl_api_ctx(context), &table->target, from, &query, &rows, err));
+    return nl_api_export_take(context, rows, out, err);
+}
+
+nilas_status nilas_delta_plan(nilas_context *context, const nilas_table *table, int64_t cursor,
+                              const char *to, nilas_delta **out, nilas_error *err)
+{
+    nl_version version = {0};
+    NL_API_NEED(out);
+    *out = NULL;
+    NL_TRY(find_version(table, to, &version, err));
+    nilas_delta *delta = calloc(1, sizeof *delta);
+    NL_TRY_ALLOC(delta);
+    delta->cursor = version.snapshot ? version.snapshot->id : NILAS_NO_SNAPSHOT;
+    nilas_status status =
+        nl_delta_plan(nl_api_ctx(context), version, cursor, NL_STEP_ALL, NULL, &delta->delta, err);
+    if (status == NILAS_OK)
+        *out = delta;
+    else
+        free(delta);
+    return status;
+}
+
+nilas_delta_kind nilas_delta_kind_of(const nilas_delta *delta)
+{
+    if (delta->delta.kind == NL_DELTA_NONE) return NILAS_DELTA_NONE;
+    return delta->delta.kind == NL_DELTA_APPENDS ? NILAS_DELTA_APPENDS : NILAS_DELTA_FULL;
+}
+
+int64_t nilas_delta_cursor(const nilas_delta *delta)
+{
+    return delta->cursor;
+}
+
+const char *nilas_delta_file(const nilas_delta *delta, size_t index)
+{
+    const nl_plan *plan = delta->delta.plan;
+    return index < plan->task_count ? plan->tasks[index].data->location : NULL;
+}
+
+nilas_status nilas_delta_scan(nilas_context *context, const nilas_delta *delta, struct ArrowArrayStream *out,
+                              nilas_error *err)
+{
+    nl_stream *rows = NULL;
+    NL_API_NEED(delta && out);
+    out->release = NULL;
+    NL_TRY(nl_scan_open(nl_api_ctx(context), delta->delta.plan, NULL, &rows, err));
+    return nl_api_export_take(context, rows, out, err);
+}
+
+void nilas_delta_free(nilas_delta *delta)
+{
+    if (delta) nl_plan_release(delta->delta.plan);
+    free(delta);
+}
