@@ -57,6 +57,7 @@ typedef struct nilas_load_options {
     const char *timezone;
     const char *decimal;
     const char *header;
+    const char *footer;
 } nilas_load_options;
 
 /* Creates the table if there is none. `rows` is checked, and is pulled only by the calling thread. */

@@ -150,9 +150,10 @@ static nilas_status load_options(const nilas_load_options *options, nl_load_opti
                                        .date_format = given.date_format,
                                        .timezone = given.timezone,
                                        .decimal = given.decimal,
-                                       .header = given.header};
+                                       .header = given.header,
+                                       .footer = given.footer};
     else if (given.types || given.delimiter || given.encoding || given.null_text || given.date_format ||
-             given.timezone || given.decimal || given.header)
+             given.timezone || given.decimal || given.header || given.footer)
         return nl_fail(err, NILAS_INVALID,
                        "options for reading files, such as types, do not go with an Arrow stream");
     return given.mode ? nl_load_mode_parse(given.mode, &out->mode, err) : NILAS_OK;

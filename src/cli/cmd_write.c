@@ -3,22 +3,19 @@
 #include "iceberg/metadata.h"
 #include "ops/delete.h"
 
-#define TEXT_OPTIONS                                                                                       \
-    {"types", "COL:TYPE,...", "Types to use instead of the guessed ones", 0, false},                       \
-        {"delimiter", "C", "The character between fields (default: detected)", 0, false},                  \
-        {"encoding", "NAME", "The text encoding, such as windows-1252 (default: detected)", 0, false},     \
-        {"null", "TEXT", "A field that means NULL, as an empty one does", 0, false},                       \
-        {"date-format", "FORMAT", "dmy, mdy, ymd, or a pattern such as %d/%m/%Y", 0, false},               \
-        {"timezone", "ZONE", "The zone of timestamps that have no offset, such as Europe/Oslo", 0, false}, \
-        {"decimal", "MARK", "The decimal mark, a point or a comma (default: detected)", 0, false},         \
-    {                                                                                                      \
-        "header", "LINE", "The line that names the columns, or none (default: detected)", 0, false         \
-    }
-
-#define ONCE_OPTION                                                                              \
-    {                                                                                            \
-        "once", "KEY", "Do nothing if a commit with this key is on the branch already", 0, false \
-    }
+/* clang-format off */
+#define TEXT_OPTIONS \
+    {"types", "COL:TYPE,...", "Types to use instead of the guessed ones", 0, false}, \
+    {"delimiter", "C", "The character between fields (default: detected)", 0, false}, \
+    {"encoding", "NAME", "The text encoding, such as windows-1252 (default: detected)", 0, false}, \
+    {"null", "TEXT", "A field that means NULL, as an empty one does", 0, false}, \
+    {"date-format", "FORMAT", "dmy, mdy, ymd, or a pattern such as %d/%m/%Y", 0, false}, \
+    {"timezone", "ZONE", "The zone of timestamps that have no offset, such as Europe/Oslo", 0, false}, \
+    {"decimal", "MARK", "The decimal mark, a point or a comma (default: detected)", 0, false}, \
+    {"header", "LINE", "The line that names the columns, or none (default: detected)", 0, false}, \
+    {"footer", "LINES", "How many lines at the end are no rows, such as totals", 0, false}
+#define ONCE_OPTION {"once", "KEY", "Do nothing if a commit with this key is on the branch already", 0, false}
+/* clang-format on */
 
 static nl_input_options text_options(const cli *cli)
 {
@@ -29,7 +26,8 @@ static nl_input_options text_options(const cli *cli)
                               .date_format = cli_value(cli, "date-format"),
                               .timezone = cli_value(cli, "timezone"),
                               .decimal = cli_value(cli, "decimal"),
-                              .header = cli_value(cli, "header")};
+                              .header = cli_value(cli, "header"),
+                              .footer = cli_value(cli, "footer")};
 }
 
 static nilas_status load_options(cli *cli, nl_load_options *out, nilas_error *err)

@@ -2,19 +2,6 @@
 #include "base/str.h"
 #include "cli/frame.h"
 
-#pragma weak cli_warehouse_commands
-#pragma weak cli_write_commands
-#pragma weak cli_scan_commands
-#pragma weak cli_table_commands
-#pragma weak cli_table_history_commands
-#pragma weak cli_ref_commands
-#pragma weak cli_log_commands
-#pragma weak cli_merge_commands
-#pragma weak cli_graph_commands
-#pragma weak cli_archive_commands
-#pragma weak cli_serve_commands
-#pragma weak cli_table_write_commands
-
 const cli_section cli_sections[] = {
     {"Rows", {cli_write_commands, cli_scan_commands}},
     {"Tables", {cli_table_commands, cli_table_write_commands, cli_table_history_commands}},

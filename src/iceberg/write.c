@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/pool.h"
-#include "formats/spool.h"
+#include "formats/batch_spool.h"
 #include "iceberg/transform.h"
 
 typedef struct partition {
@@ -28,7 +28,7 @@ typedef struct fanout {
     nl_arena arena;
     NL_VEC(waiting) waiting;
     size_t waiting_bytes;
-    nl_spool *spool;
+    nl_batch_spool *spool;
 } fanout;
 
 static partition *partition_at(const fanout *fan, size_t index)
@@ -161,8 +161,8 @@ static nilas_status spool_rows(fanout *fan, partition *part, const uint32_t *bat
         NL_CHECK_ALLOC(
             nl_column_append_rows(chunk, fan->waiting.items[batches[at]].batch, rows + at, end - at));
         if (chunk->length < NL_BATCH_ROWS && end < part->waiting_rows) continue;
-        NL_CHECK_ALLOC(NL_VEC_PUSH(&part->chunks, nl_spool_count(fan->spool)));
-        NL_CHECK(nl_spool_add(fan->spool, chunk, err));
+        NL_CHECK_ALLOC(NL_VEC_PUSH(&part->chunks, nl_batch_spool_count(fan->spool)));
+        NL_CHECK(nl_batch_spool_add(fan->spool, chunk, err));
         nl_column_release(chunk);
         chunk = NULL;
     }
@@ -183,7 +183,7 @@ static nilas_status spool_waiting(fanout *fan, nilas_error *err)
         total += partition_at(fan, i)->waiting_rows;
     }
     uint32_t *batches = calloc(2 * total + 1, sizeof *batches);
-    if (!fan->spool) fan->spool = nl_spool_new(fan->schema, fan->target->ctx->memory_bytes / 4);
+    if (!fan->spool) fan->spool = nl_batch_spool_new(fan->schema, fan->target->ctx->memory_bytes / 4);
     NL_CHECK_ALLOC(batches && fan->spool);
     uint32_t *rows = batches + total;
     for (size_t i = 0; i < fan->waiting.len; i++) {
@@ -253,7 +253,7 @@ static nilas_status finish_partition(void *arg, size_t index, nilas_error *err)
     for (size_t i = 0; i < part->chunks.len; i++) {
         nl_column *chunk = NULL;
         NL_TRY(nl_ctx_check(fan->target->ctx, err));
-        NL_TRY(nl_spool_read(fan->spool, part->chunks.items[i], &chunk, err));
+        NL_TRY(nl_batch_spool_read(fan->spool, part->chunks.items[i], &chunk, err));
         nilas_status status = nl_file_writer_add(&part->writer, chunk, err);
         nl_column_release(chunk);
         NL_TRY(status);
@@ -285,7 +285,7 @@ cleanup:
     }
     drop_waiting(&fan);
     free(fan.waiting.items);
-    nl_spool_free(fan.spool);
+    nl_batch_spool_free(fan.spool);
     nl_map_free(&fan.partitions);
     nl_arena_free(&fan.arena);
     return status;

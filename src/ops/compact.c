@@ -116,8 +116,8 @@ static nilas_status rewrite_run(void *arg, size_t index, nilas_error *err)
         one->written.items[i].sequence_number = file_of(work, last)->sequence_number;
         one->written.items[i].keeps_sequence_number = true;
     }
-    nl_ctx_progress(work->edit.target.ctx, "Compacting", "files", work->finished += one->tasks.len,
-                    work->plan->task_count);
+    size_t finished = atomic_fetch_add(&work->finished, one->tasks.len) + one->tasks.len;
+    nl_ctx_progress(work->edit.target.ctx, "Compacting", "files", finished, work->plan->task_count);
 cleanup:
     nl_stream_close(rows);
     free(stem);

@@ -1,11 +1,11 @@
 #include "ops/feed.h"
 
-#include "formats/spool.h"
+#include "formats/batch_spool.h"
 #include "ops/fit.h"
 
 typedef struct feed {
     nl_stream stream;
-    nl_spool *spool;
+    nl_batch_spool *spool;
     nl_buf stays; /* A byte for each row read: whether it is, so far, to be written. */
     size_t next_batch;
     size_t next_row;
@@ -103,7 +103,7 @@ static nilas_status sift_batch(void *arg, const nl_column *raw, nilas_error *err
     NL_CHECK(nl_fit_batch(schema, sift->keys->columns, fitted, first_row, &keys, err));
     NL_CHECK(pick_winners(sift, raw, keys, first_row, err));
     NL_CHECK(nl_fit_check_nulls(schema, fitted, stays, first_row, err));
-    status = nl_spool_add(result->spool, fitted, err);
+    status = nl_batch_spool_add(result->spool, fitted, err);
 cleanup:
     nl_column_release(keys);
     nl_column_release(fitted);
@@ -113,9 +113,9 @@ cleanup:
 static nilas_status feed_next(nl_stream *stream, nl_column **out, nilas_error *err)
 {
     feed *rows = (feed *)stream;
-    if (rows->next_batch == nl_spool_count(rows->spool)) return NILAS_OK;
+    if (rows->next_batch == nl_batch_spool_count(rows->spool)) return NILAS_OK;
     nl_column *batch = NULL;
-    NL_TRY(nl_spool_read(rows->spool, rows->next_batch++, &batch, err));
+    NL_TRY(nl_batch_spool_read(rows->spool, rows->next_batch++, &batch, err));
     *out = nl_column_filter(batch, rows->stays.data + rows->next_row);
     rows->next_row += batch->length;
     nl_column_release(batch);
@@ -126,7 +126,7 @@ static nilas_status feed_next(nl_stream *stream, nl_column **out, nilas_error *e
 static void feed_close(nl_stream *stream)
 {
     feed *rows = (feed *)stream;
-    nl_spool_free(rows->spool);
+    nl_batch_spool_free(rows->spool);
     nl_buf_free(&rows->stays);
     free(rows);
 }
@@ -138,7 +138,7 @@ nilas_status nl_feed_read(nl_ctx *ctx, nl_stream *rows, const nl_field *chosen, 
     feed *result = malloc(sizeof *result);
     NL_TRY_ALLOC(result);
     *result = (feed){.stream = {schema, feed_next, feed_close},
-                     .spool = nl_spool_new(schema, ctx->memory_bytes / 4)};
+                     .spool = nl_batch_spool_new(schema, ctx->memory_bytes / 4)};
     sifter sift = {.result = result, .ctx = ctx, .input = rows->schema, .chosen = chosen, .keys = keys};
     NL_CHECK_ALLOC(result->spool);
     for (size_t i = 0; i < keys->columns->child_count; i++)

@@ -1,5 +1,5 @@
 /* The scratch file has no name and dies with the process, so it holds columns as they lie in memory. */
-#include "formats/spool.h"
+#include "formats/batch_spool.h"
 
 #include <unistd.h>
 
@@ -15,7 +15,7 @@ typedef struct item {
     size_t plain_bytes;
 } item;
 
-struct nl_spool {
+struct nl_batch_spool {
     nl_field *schema;
     size_t memory_left;
     NL_VEC(item) items;
@@ -23,11 +23,11 @@ struct nl_spool {
     uint64_t file_bytes;
 };
 
-nl_spool *nl_spool_new(const nl_field *schema, size_t memory_bytes)
+nl_batch_spool *nl_batch_spool_new(const nl_field *schema, size_t memory_bytes)
 {
-    nl_spool *spool = malloc(sizeof *spool);
+    nl_batch_spool *spool = malloc(sizeof *spool);
     if (!spool) return NULL;
-    *spool = (nl_spool){.schema = nl_field_copy(schema), .memory_left = memory_bytes, .fd = -1};
+    *spool = (nl_batch_spool){.schema = nl_field_copy(schema), .memory_left = memory_bytes, .fd = -1};
     if (spool->schema) return spool;
     free(spool);
     return NULL;
@@ -67,7 +67,7 @@ static bool take_column(nl_cursor *in, nl_column *column)
     return true;
 }
 
-static nilas_status store(nl_spool *spool, const nl_column *batch, item *out, nilas_error *err)
+static nilas_status store(nl_batch_spool *spool, const nl_column *batch, item *out, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_buf plain = {0};
@@ -85,7 +85,7 @@ cleanup:
     return status;
 }
 
-nilas_status nl_spool_add(nl_spool *spool, const nl_column *batch, nilas_error *err)
+nilas_status nl_batch_spool_add(nl_batch_spool *spool, const nl_column *batch, nilas_error *err)
 {
     NL_TRY_ALLOC(NL_VEC_RESERVE(&spool->items, 1));
     item *added = &spool->items.items[spool->items.len];
@@ -100,12 +100,12 @@ nilas_status nl_spool_add(nl_spool *spool, const nl_column *batch, nilas_error *
     return NILAS_OK;
 }
 
-size_t nl_spool_count(const nl_spool *spool)
+size_t nl_batch_spool_count(const nl_batch_spool *spool)
 {
     return spool->items.len;
 }
 
-nilas_status nl_spool_read(const nl_spool *spool, size_t index, nl_column **out, nilas_error *err)
+nilas_status nl_batch_spool_read(const nl_batch_spool *spool, size_t index, nl_column **out, nilas_error *err)
 {
     const item *wanted = &spool->items.items[index];
     if (wanted->batch) {
@@ -131,7 +131,7 @@ cleanup:
     return status;
 }
 
-void nl_spool_free(nl_spool *spool)
+void nl_batch_spool_free(nl_batch_spool *spool)
 {
     if (!spool) return;
     for (size_t i = 0; i < spool->items.len; i++) nl_column_release(spool->items.items[i].batch);
