@@ -1,5 +1,6 @@
 #include "io/store.h"
 
+#include "base/str.h"
 #include "io/path.h"
 
 nilas_status nl_store_for(const char *location, const nl_store **out, nilas_error *err)
@@ -8,7 +9,12 @@ nilas_status nl_store_for(const char *location, const nl_store **out, nilas_erro
         *out = &nl_local_store;
         return NILAS_OK;
     }
+    if (nl_starts_with(location, "s3://") || nl_starts_with(location, "s3a://") ||
+        nl_starts_with(location, "s3n://")) {
+        *out = &nl_s3_store;
+        return NILAS_OK;
+    }
     return nl_fail(err, NILAS_UNSUPPORTED,
-                   "%s: %.*s:// storage is not supported; copy the files to a local folder", location,
-                   (int)strcspn(location, ":"), location);
+                   "%s: %.*s:// storage is not supported; copy the files to a local folder or to S3",
+                   location, (int)strcspn(location, ":"), location);
 }

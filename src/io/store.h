@@ -24,6 +24,7 @@ typedef struct nl_store {
 } nl_store;
 
 extern const nl_store nl_local_store;
+extern const nl_store nl_s3_store;
 
 /* NILAS_UNSUPPORTED names a scheme that no store serves. */
 nilas_status nl_store_for(const char *location, const nl_store **out, nilas_error *err);

@@ -1,0 +1,124 @@
+#include "io/s3/sign.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/str.h"
+
+#define SHA256_BLOCK_SIZE 64
+#define HEX_SIZE (2 * NL_SHA256_SIZE + 1)
+#define DATE_LEN 8
+
+static void padded_hash(const uint8_t key[SHA256_BLOCK_SIZE], uint8_t pad, nl_view message,
+                        uint8_t out[NL_SHA256_SIZE])
+{
+    uint8_t block[SHA256_BLOCK_SIZE];
+    for (size_t i = 0; i < sizeof block; i++) block[i] = key[i] ^ pad;
+    nl_sha256_state state;
+    nl_sha256_start(&state);
+    nl_sha256_add(&state, block, sizeof block);
+    nl_sha256_add(&state, message.data, message.len);
+    nl_sha256_finish(&state, out);
+}
+
+/* OpenSSL's own would start its providers, which takes longer than a request. `out` may hold `key`. */
+static void hmac(nl_view key, nl_view message, uint8_t out[NL_SHA256_SIZE])
+{
+    uint8_t block[SHA256_BLOCK_SIZE] = {0};
+    if (key.len > sizeof block)
+        nl_sha256(key.data, key.len, block);
+    else
+        memcpy(block, key.data, key.len);
+    padded_hash(block, 0x36, message, out);
+    padded_hash(block, 0x5c, nl_view_of(out, NL_SHA256_SIZE), out);
+}
+
+static void hex_hash(nl_view bytes, char out[HEX_SIZE])
+{
+    uint8_t hash[NL_SHA256_SIZE];
+    nl_sha256(bytes.len ? bytes.data : (const uint8_t *)"", bytes.len, hash);
+    nl_hex_encode(hash, sizeof hash, out);
+}
+
+/* "20130524T000000Z" */
+static void format_time(int64_t now_ms, char out[NL_TIME_TEXT_SIZE])
+{
+    nl_time_format_ms(now_ms, out);
+    char *to = out;
+    for (const char *from = out; *from != '.' && *from != 'Z'; from++)
+        if (*from != '-' && *from != ':') *to++ = *from;
+    memcpy(to, "Z", 2);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const nl_s3_header *)a)->name, ((const nl_s3_header *)b)->name);
+}
+
+/* Returns the signature of a canonical request, or NULL when memory ran out. */
+static const char *signature_of(const char *canonical, const char *time, const char *scope,
+                                const char *secret, nl_arena *arena)
+{
+    char hex[HEX_SIZE];
+    hex_hash(nl_view_str(canonical), hex);
+    const char *text = nl_arena_printf(arena, "AWS4-HMAC-SHA256\n%s\n%s\n%s", time, scope, hex);
+    const char *first_key = nl_arena_printf(arena, "AWS4%s", secret);
+    if (!text || !first_key) return NULL;
+    uint8_t mac[NL_SHA256_SIZE];
+    nl_view key = nl_view_str(first_key);
+    for (size_t len = 0; *scope; scope += len + (scope[len] != 0)) {
+        len = strcspn(scope, "/");
+        hmac(key, nl_view_of(scope, len), mac);
+        key = nl_view_of(mac, sizeof mac);
+    }
+    hmac(key, nl_view_str(text), mac);
+    nl_hex_encode(mac, sizeof mac, hex);
+    return nl_arena_str(arena, hex);
+}
+
+void nl_s3_sign(nl_http_request *request, const nl_s3_header extra[NL_S3_MAX_HEADERS],
+                const nl_s3_settings *settings, const char *region, int64_t now_ms)
+{
+    nl_arena arena = {0};
+    nl_buf canonical = {0};
+    nl_buf names = {0};
+    char time[NL_TIME_TEXT_SIZE];
+    char body_hash[HEX_SIZE];
+    format_time(now_ms, time);
+    hex_hash(request->body, body_hash);
+    const char *host = strstr(request->url, "://") + 3;
+    const char *path = host + strcspn(host, "/");
+    const char *query = path + strcspn(path, "?");
+    nl_s3_header headers[NL_S3_MAX_HEADERS + 4] = {
+        {"host", nl_arena_copy(&arena, host, (size_t)(path - host))},
+        {"x-amz-content-sha256", body_hash},
+        {"x-amz-date", time},
+        {"x-amz-security-token", settings->session_token},
+    };
+    size_t count = 4;
+    for (size_t i = 0; i < NL_S3_MAX_HEADERS; i++)
+        if (extra[i].value) headers[count++] = extra[i];
+    qsort(headers, count, sizeof *headers, by_name);
+
+    nl_buf_printf(&canonical, "%s\n%.*s\n%s\n", request->method, (int)(query - path), path,
+                  *query ? query + 1 : "");
+    for (size_t i = 0; i < count; i++) {
+        if (!headers[i].value) continue;
+        nl_http_add_header(request, headers[i].name, headers[i].value);
+        nl_buf_printf(&canonical, "%s:%s\n", headers[i].name, headers[i].value);
+        nl_buf_printf(&names, "%s%s", names.len ? ";" : "", headers[i].name);
+    }
+    nl_buf_printf(&canonical, "\n%s\n%s", nl_buf_cstr(&names), body_hash);
+    const char *scope = nl_arena_printf(&arena, "%.*s/%s/s3/aws4_request", DATE_LEN, time, region);
+    const char *signature = settings->access_key && scope ? signature_of(nl_buf_cstr(&canonical), time, scope,
+                                                                         settings->secret_key, &arena)
+                                                          : NULL;
+    const char *authorization =
+        signature ? nl_arena_printf(&arena, "AWS4-HMAC-SHA256 Credential=%s/%s,SignedHeaders=%s,Signature=%s",
+                                    settings->access_key, scope, nl_buf_cstr(&names), signature)
+                  : NULL;
+    if (authorization) nl_http_add_header(request, "Authorization", authorization);
+    request->headers.failed |= arena.failed || canonical.failed || names.failed;
+    nl_buf_free(&canonical);
+    nl_buf_free(&names);
+    nl_arena_free(&arena);
+}

@@ -1,0 +1,213 @@
+/* Writing objects. A small one is one request at the end; a large one goes in parts, several at a time, while
+ * more is written. Either way nothing is visible until the last request succeeds, and then it is durable. */
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/pool.h"
+#include "base/str.h"
+#include "io/s3/object.h"
+#include "io/s3/xml.h"
+
+#define FIRST_PART_BYTES ((size_t)8 << 20)
+/* Parts double in size after this many, so that the 10,000 that S3 allows hold its largest object. */
+#define PARTS_OF_ONE_SIZE 1000
+#define MAX_PARTS 10000
+#define PARTS_AT_ONCE 4
+#define WRITE_ID_HEADER "x-amz-meta-nilas-write"
+
+typedef struct s3_sink {
+    nl_sink sink;
+    nl_s3_object object;
+    bool must_be_new;
+    char write_id[NL_UUID_TEXT_SIZE]; /* Tells our object from another's when a reply was lost. */
+    nl_buf pending;
+    char *upload_query; /* "uploadId=...", while an upload of parts is open. */
+    nl_ctx waiting;
+    nl_pipeline *parts;
+    int part_count;
+    nl_buf receipts;
+} s3_sink;
+
+typedef struct part {
+    const s3_sink *to;
+    int number;
+    nl_buf bytes;
+    nl_http_response response;
+} part;
+
+static void free_part(void *arg)
+{
+    part *one = arg;
+    nl_buf_free(&one->bytes);
+    nl_http_response_free(&one->response);
+    free(one);
+}
+
+static nilas_status send_part(void *arg, nilas_error *err)
+{
+    part *one = arg;
+    char *query = nl_format("partNumber=%d&%s", one->number, one->to->upload_query);
+    NL_TRY_ALLOC(query);
+    nl_s3_call call = {"PUT", .query = query, .body = nl_buf_view(&one->bytes)};
+    nilas_status status = nl_s3_request(&one->to->object, &call, &one->response, err);
+    free(query);
+    nl_buf_free(&one->bytes);
+    return status;
+}
+
+static nilas_status collect_part(s3_sink *to, nilas_error *err)
+{
+    void *arg = NULL;
+    nilas_status status = nl_pipeline_pop(to->parts, &arg, err);
+    const part *one = arg;
+    nl_view tag = nl_http_header(&one->response, "ETag");
+    nl_buf_printf(&to->receipts, "<Part><PartNumber>%d</PartNumber><ETag>%.*s</ETag></Part>", one->number,
+                  NL_VIEW_ARGS(tag));
+    free_part(arg);
+    return status;
+}
+
+static nilas_status start_upload(s3_sink *to, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_http_response response = {0};
+    nl_buf id = {0};
+    nl_buf query = {0};
+    nl_s3_call call = {
+        "POST", .query = "uploads=",
+        .headers = {{"content-type", "application/octet-stream"}, {WRITE_ID_HEADER, to->write_id}}};
+    NL_CHECK(nl_s3_request(&to->object, &call, &response, err));
+    if (!nl_xml_put_text(&id, nl_xml_find(nl_buf_view(&response.body), "UploadId")) || !id.len)
+        NL_CHECK(nl_fail(err, NILAS_IO, "%s: the server did not start an upload", to->sink.location));
+    nl_buf_put_str(&query, "uploadId=");
+    nl_buf_put_percent(&query, nl_buf_view(&id), "");
+    to->upload_query = nl_buf_take_str(&query);
+    to->parts = nl_pipeline_new(&to->waiting);
+    nl_buf_put_str(&to->receipts, "<CompleteMultipartUpload>");
+    NL_CHECK_ALLOC(!id.failed && to->upload_query && to->parts);
+cleanup:
+    nl_buf_free(&id);
+    nl_http_response_free(&response);
+    return status;
+}
+
+static nilas_status push_part(s3_sink *to, nilas_error *err)
+{
+    if (!to->parts) NL_TRY(start_upload(to, err));
+    if (to->part_count == MAX_PARTS)
+        return nl_fail(err, NILAS_INVALID, "%s is too large for S3", to->sink.location);
+    if (nl_pipeline_len(to->parts) == PARTS_AT_ONCE) NL_TRY(collect_part(to, err));
+    part *one = calloc(1, sizeof *one);
+    NL_TRY_ALLOC(one);
+    *one = (part){to, ++to->part_count, to->pending};
+    to->pending = (nl_buf){0};
+    nilas_status status = nl_pipeline_push(to->parts, send_part, one, err);
+    if (status != NILAS_OK) free_part(one);
+    return status;
+}
+
+static nilas_status s3_write(nl_sink *sink, const void *data, size_t len, nilas_error *err)
+{
+    s3_sink *to = (s3_sink *)sink;
+    for (nl_cursor rest = nl_cursor_of(nl_view_of(data, len)); nl_cursor_left(&rest);) {
+        size_t room = (FIRST_PART_BYTES << to->part_count / PARTS_OF_ONE_SIZE) - to->pending.len;
+        if (!room) {
+            NL_TRY(push_part(to, err));
+            continue;
+        }
+        if (to->parts) NL_TRY_ALLOC(nl_buf_reserve(&to->pending, room));
+        nl_buf_put_view(&to->pending, nl_cursor_bytes(&rest, NL_MIN(room, nl_cursor_left(&rest))));
+        NL_TRY_ALLOC(!to->pending.failed);
+    }
+    return NILAS_OK;
+}
+
+static bool holds_our_write(const s3_sink *to)
+{
+    nl_http_response response = {0};
+    bool ours = nl_s3_request(&to->object, &(nl_s3_call){.method = "HEAD"}, &response, NULL) == NILAS_OK &&
+                nl_view_equal(nl_http_header(&response, WRITE_ID_HEADER), nl_view_str(to->write_id));
+    nl_http_response_free(&response);
+    return ours;
+}
+
+/* Sends the request that makes the object visible; its last header is left for the condition. */
+static nilas_status publish(const s3_sink *to, nl_s3_call call, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_http_response response = {0};
+    nl_s3_header *condition = &call.headers[NL_S3_MAX_HEADERS - 1];
+    *condition = (nl_s3_header){"if-none-match", to->must_be_new ? "*" : NULL};
+    NL_CHECK(nl_s3_send(&to->object, &call, &response, err));
+    if (response.status == 501 && condition->value) {
+        condition->value = NULL; /* This server has no conditional writes. */
+        NL_CHECK(nl_s3_send(&to->object, &call, &response, err));
+    }
+    /* libcurl itself repeats a request whose kept connection closed, so even a first attempt can meet its own
+     * result. */
+    if ((response.status == 412 || response.status == 404) && holds_our_write(to)) goto cleanup;
+    status = response.status == 412 ? nl_fail(err, NILAS_EXISTS, "%s already exists", to->sink.location)
+                                    : nl_s3_check(&to->object, &response, err);
+cleanup:
+    nl_http_response_free(&response);
+    return status;
+}
+
+static nilas_status s3_finish(nl_sink *sink, nilas_error *err)
+{
+    s3_sink *to = (s3_sink *)sink;
+    if (!to->parts) {
+        nl_s3_call put = {
+            "PUT", .body = nl_buf_view(&to->pending),
+            .headers = {{"content-type", "application/octet-stream"}, {WRITE_ID_HEADER, to->write_id}}};
+        return publish(to, put, err);
+    }
+    NL_TRY(push_part(to, err));
+    while (nl_pipeline_len(to->parts)) NL_TRY(collect_part(to, err));
+    nl_buf_put_str(&to->receipts, "</CompleteMultipartUpload>");
+    NL_TRY_ALLOC(!to->receipts.failed);
+    nl_s3_call join = {"POST", .query = to->upload_query, .headers = {{"content-type", "application/xml"}},
+                       .body = nl_buf_view(&to->receipts)};
+    NL_TRY(publish(to, join, err));
+    free(to->upload_query);
+    to->upload_query = NULL;
+    return NILAS_OK;
+}
+
+static void s3_close(nl_sink *sink)
+{
+    s3_sink *to = (s3_sink *)sink;
+    nl_pipeline_free(to->parts, free_part);
+    if (to->upload_query) {
+        /* The parts of an open upload are charged for, and no listing shows them. */
+        nl_http_response response = {0};
+        to->object.settings.max_attempts = 2;
+        nl_s3_send(&to->object, &(nl_s3_call){"DELETE", .query = to->upload_query}, &response, NULL);
+        nl_http_response_free(&response);
+    }
+    nl_s3_object_close(&to->object);
+    nl_buf_free(&to->pending);
+    nl_buf_free(&to->receipts);
+    free(to->upload_query);
+    free(to);
+}
+
+nilas_status nl_s3_create(nl_ctx *ctx, const char *location, nl_create_mode mode, nl_sink **out,
+                          nilas_error *err)
+{
+    s3_sink *to = calloc(1, sizeof *to);
+    NL_TRY_ALLOC(to);
+    nilas_status status = nl_s3_object_open(ctx, location, &to->object, err);
+    if (status == NILAS_OK && (!*to->object.key || nl_ends_with(location, "/")))
+        status = nl_fail(err, NILAS_INVALID, "%s is a folder, and no file", location);
+    if (status != NILAS_OK) {
+        s3_close(&to->sink);
+        return status;
+    }
+    to->sink = (nl_sink){to->object.location, 0, s3_write, s3_finish, s3_close};
+    to->must_be_new = mode == NL_CREATE_NEW;
+    to->waiting.threads = PARTS_AT_ONCE;
+    nl_uuid_random(to->write_id);
+    *out = &to->sink;
+    return NILAS_OK;
+}
