@@ -1,0 +1,319 @@
+#include "source/rest.h"
+
+#include "base/str.h"
+#include "catalog/name.h"
+#include "iceberg/json_text.h"
+#include "io/http.h"
+#include "io/s3/settings.h"
+
+#define MAX_ATTEMPTS 5
+#define HEADER_PREFIX "header."
+
+typedef struct rest_source {
+    nl_source source;
+    nl_ctx *ctx;
+    const json_t *former_storage;
+    json_t *settings;
+    json_t *storage;
+    char *bearer; /* The value of the Authorization header, or NULL. */
+} rest_source;
+
+static const char *setting(const rest_source *self, const char *key, const char *fallback)
+{
+    const char *value = nl_json_str(self->settings, key, "");
+    return *value ? value : fallback;
+}
+
+static void put_route(nl_buf *url, const rest_source *self, const char *route)
+{
+    nl_view base = nl_view_str(setting(self, "uri", ""));
+    while (base.len && base.data[base.len - 1] == '/') base.len--;
+    nl_buf_put_view(url, base);
+    nl_buf_printf(url, "/v1/%s", route);
+}
+
+/* The address without any password in it. */
+static const char *address(const rest_source *self)
+{
+    const char *uri = setting(self, "uri", "");
+    return strchr(uri, '@') ? strrchr(uri, '@') + 1 : uri;
+}
+
+static nilas_status refusal(const nl_http_response *response, nilas_error *err)
+{
+    json_t *body = NULL;
+    if (nl_json_parse(nl_buf_view(&response->body), "", &body, NULL) != NILAS_OK) body = NULL;
+    /* The catalog's errors nest, and OAuth's do not. */
+    const char *message = nl_json_str(json_object_get(body, "error"), "message",
+                                      nl_json_str(body, "error_description", nl_json_str(body, "error", "")));
+    int len = 0;
+    while (len < 300 && (uint8_t)message[len] >= ' ') len++;
+    nilas_status status = response->status == 404 ? NILAS_NOT_FOUND : NILAS_IO;
+    nl_error_set(err, status, "it answered %d%s%.*s", response->status, len ? ": " : "", len, message);
+    if (response->status == 401 || response->status == 403)
+        nl_error_append(err, "; set NILAS_TOKEN, or NILAS_CREDENTIAL as ID:SECRET, to one that may read");
+    json_decref(body);
+    return status;
+}
+
+static nilas_status set_bearer(rest_source *self, const char *token, nilas_error *err)
+{
+    free(self->bearer);
+    NL_TRY_ALLOC(self->bearer = nl_format("Bearer %s", token));
+    return NILAS_OK;
+}
+
+static void put_form_field(nl_buf *form, const char *name, nl_view value)
+{
+    if (!value.len) return;
+    nl_buf_printf(form, "&%s=", name);
+    nl_buf_put_percent(form, value, "");
+}
+
+/* OAuth's client-credentials grant. A credential is ID:SECRET, or a secret alone. */
+static nilas_status log_in(rest_source *self, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    const char *credential = setting(self, "credential", "");
+    const char *colon = strchr(credential, ':');
+    nl_buf url = {0};
+    nl_buf form = {0};
+    nl_http_response response = {0};
+    json_t *reply = NULL;
+    put_route(&url, self, "oauth/tokens");
+    nl_buf_put_str(&form, "grant_type=client_credentials");
+    put_form_field(&form, "client_id", nl_view_of(credential, colon ? (size_t)(colon - credential) : 0));
+    put_form_field(&form, "client_secret", nl_view_str(colon ? colon + 1 : credential));
+    put_form_field(&form, "scope", nl_view_str(setting(self, "scope", "catalog")));
+    put_form_field(&form, "audience", nl_view_str(setting(self, "audience", "")));
+    put_form_field(&form, "resource", nl_view_str(setting(self, "resource", "")));
+    nl_http_request request = {"POST", setting(self, "oauth2-server-uri", nl_buf_cstr(&url)),
+                               .body = nl_buf_view(&form), .max_bytes = (size_t)1 << 20,
+                               .max_attempts = MAX_ATTEMPTS};
+    nl_http_add_header(&request, "Content-Type", "application/x-www-form-urlencoded");
+    NL_CHECK_ALLOC(!url.failed && !form.failed);
+    NL_CHECK(nl_http_send(self->ctx, &request, &response, err));
+    if (!nl_http_ok(&response)) NL_CHECK(refusal(&response, err));
+    const char *token = NULL;
+    NL_CHECK(nl_json_parse(nl_buf_view(&response.body), "the reply", &reply, err));
+    NL_CHECK(nl_json_need_str(reply, "access_token", &token, err));
+    status = set_bearer(self, token, err);
+cleanup:
+    if (status != NILAS_OK) nl_error_prefix(err, "getting a token");
+    json_decref(reply);
+    nl_http_response_free(&response);
+    nl_buf_free(&request.headers);
+    nl_buf_free(&form);
+    nl_buf_free(&url);
+    return status;
+}
+
+static nilas_status send_get(const rest_source *self, const char *url, nl_http_response *response,
+                             nilas_error *err)
+{
+    nl_http_request request = {"GET", url, .max_bytes = NL_MAX_METADATA_BYTES, .max_attempts = MAX_ATTEMPTS};
+    nl_http_add_header(&request, "Accept", "application/json");
+    if (self->bearer) nl_http_add_header(&request, "Authorization", self->bearer);
+    if (!json_object_get(self->settings, HEADER_PREFIX "X-Iceberg-Access-Delegation"))
+        nl_http_add_header(&request, "X-Iceberg-Access-Delegation", "vended-credentials");
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (self->settings, key, value) {
+        if (nl_starts_with(key, HEADER_PREFIX) && json_is_string(value))
+            nl_http_add_header(&request, key + strlen(HEADER_PREFIX), json_string_value(value));
+    }
+    nilas_status status = nl_http_send(self->ctx, &request, response, err);
+    nl_buf_free(&request.headers);
+    return status;
+}
+
+static nilas_status get(rest_source *self, nl_buf *url, nl_http_response *response, nilas_error *err)
+{
+    NL_TRY_ALLOC(nl_buf_reserve(url, 1) && !url->failed);
+    NL_TRY(send_get(self, nl_buf_cstr(url), response, err));
+    bool expired = response->status == 401 || response->status == 419;
+    if (expired && setting(self, "credential", NULL)) {
+        NL_TRY(log_in(self, err));
+        NL_TRY(send_get(self, nl_buf_cstr(url), response, err));
+    }
+    return nl_http_ok(response) ? NILAS_OK : refusal(response, err);
+}
+
+/* Null when the object lacks it. */
+static nilas_status parse_member(nl_view object, const char *key, json_t **out, nilas_error *err)
+{
+    nl_view text = nl_text_member(object, key);
+    return nl_json_parse(text.len ? text : nl_view_str("null"), key, out, err);
+}
+
+static bool add_all(json_t *into, json_t *from)
+{
+    return !json_is_object(from) || json_object_update(into, from) == 0;
+}
+
+static bool vend(rest_source *self, const char *prefix, json_t *table_config, json_t *credentials)
+{
+    json_t *merged = json_object();
+    bool ok = merged && add_all(merged, table_config) && add_all(merged, credentials) &&
+              json_object_set(json_object_get(self->storage, NL_S3_BY_PREFIX), prefix, merged) == 0;
+    json_decref(merged);
+    return ok;
+}
+
+/* A table's own settings cover its folder, and also, until another table's come, files that lie elsewhere. */
+static nilas_status take_storage_settings(rest_source *self, nl_view reply, const nl_metadata *table,
+                                          nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    json_t *config = NULL;
+    json_t *credentials = NULL;
+    char *folder = nl_format("%s%s", table->location, nl_ends_with(table->location, "/") ? "" : "/");
+    NL_CHECK(parse_member(reply, "config", &config, err));
+    NL_CHECK(parse_member(reply, "storage-credentials", &credentials, err));
+    json_t *covering = NULL;
+    size_t covering_len = 0;
+    for (size_t i = 0; folder && i < json_array_size(credentials); i++) {
+        const char *prefix = nl_json_str(json_array_get(credentials, i), "prefix", "");
+        json_t *vended = json_object_get(json_array_get(credentials, i), "config");
+        if (!nl_starts_with(prefix, "s3")) continue;
+        NL_CHECK_ALLOC(vend(self, prefix, config, vended));
+        if (!nl_starts_with(folder, prefix) || strlen(prefix) < covering_len) continue;
+        covering = vended;
+        covering_len = strlen(prefix);
+    }
+    NL_CHECK_ALLOC(folder && vend(self, "s3", config, covering));
+    if (nl_starts_with(folder, "s3")) NL_CHECK_ALLOC(vend(self, folder, config, covering));
+cleanup:
+    free(folder);
+    json_decref(config);
+    json_decref(credentials);
+    return status;
+}
+
+static nilas_status put_table_url(nl_buf *url, const rest_source *self, const char *name, nilas_error *err)
+{
+    json_t *parts = NULL;
+    NL_TRY(nl_name_split(name, &parts, err));
+    size_t count = json_array_size(parts);
+    put_route(url, self, "");
+    /* Catalogs send the prefix already encoded, and some put slashes in it. */
+    const char *prefix = setting(self, "prefix", "");
+    nl_buf_put_percent(url, nl_view_str(prefix), "%/:@,=+");
+    nl_buf_printf(url, "%snamespaces/", *prefix && !nl_ends_with(prefix, "/") ? "/" : "");
+    for (size_t i = 0; i < count; i++) {
+        if (i == count - 1)
+            nl_buf_put_str(url, "/tables/");
+        else if (i)
+            nl_buf_put_percent(url, nl_view_str(setting(self, "namespace-separator", "%1F")), "%");
+        nl_buf_put_percent(url, nl_view_str(json_string_value(json_array_get(parts, i))), "");
+    }
+    json_decref(parts);
+    return count > 1 ? NILAS_OK
+                     : nl_fail(err, NILAS_INVALID, "the name needs a namespace, as in db.%s", name);
+}
+
+static nilas_status rest_load(nl_source *source, const char *name, nl_metadata **out, nilas_error *err)
+{
+    rest_source *self = (rest_source *)source;
+    nilas_status status = NILAS_OK;
+    nl_buf url = {0};
+    nl_http_response response = {0};
+    json_t *file = NULL;
+    nl_metadata *table = NULL;
+    NL_CHECK(put_table_url(&url, self, name, err));
+    NL_CHECK(get(self, &url, &response, err));
+    nl_view reply = nl_buf_view(&response.body);
+    nl_view metadata = nl_text_member(reply, "metadata");
+    NL_CHECK(parse_member(reply, "metadata-location", &file, err));
+    if (!metadata.len || !json_is_string(file))
+        NL_CHECK(nl_fail(err, NILAS_CORRUPT, "the reply holds no table"));
+    NL_CHECK(nl_metadata_parse(metadata, json_string_value(file), NULL, &table, err));
+    NL_CHECK(take_storage_settings(self, reply, table, err));
+    *out = table;
+    table = NULL;
+cleanup:
+    if (status != NILAS_OK) nl_error_prefix(err, "loading %s from the catalog at %s", name, address(self));
+    nl_metadata_release(table);
+    json_decref(file);
+    nl_http_response_free(&response);
+    nl_buf_free(&url);
+    return status;
+}
+
+/* The user's settings lie between the catalog's defaults and its overrides. */
+static nilas_status read_config(rest_source *self, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_buf url = {0};
+    nl_http_response response = {0};
+    json_t *config = NULL;
+    put_route(&url, self, setting(self, "warehouse", NULL) ? "config?warehouse=" : "config");
+    nl_buf_put_percent(&url, nl_view_str(setting(self, "warehouse", "")), "");
+    NL_CHECK(get(self, &url, &response, err));
+    NL_CHECK(nl_json_parse(nl_buf_view(&response.body), "its configuration", &config, err));
+    json_t *defaults = json_object_get(config, "defaults");
+    json_t *overrides = json_object_get(config, "overrides");
+    if (nl_starts_with(setting(self, "uri", ""), "https:") &&
+        !nl_starts_with(nl_json_str(overrides, "uri", "https:"), "https:"))
+        NL_CHECK(nl_fail(err, NILAS_INVALID, "it moves its clients from https to an address without TLS"));
+    /* Only the user says where a secret goes. */
+    json_object_del(defaults, "oauth2-server-uri");
+    json_object_del(overrides, "oauth2-server-uri");
+    NL_CHECK_ALLOC((!json_is_object(defaults) || json_object_update_missing(self->settings, defaults) == 0) &&
+                   add_all(self->settings, overrides));
+cleanup:
+    json_decref(config);
+    nl_http_response_free(&response);
+    nl_buf_free(&url);
+    return status;
+}
+
+static nilas_status authenticate(rest_source *self, nilas_error *err)
+{
+    const char *token = setting(self, "token", NULL);
+    if (!token && !setting(self, "credential", NULL)) {
+        token = getenv("NILAS_TOKEN");
+        const char *credential = getenv("NILAS_CREDENTIAL");
+        if (credential)
+            NL_TRY_ALLOC(json_object_set_new(self->settings, "credential", nl_json_text(credential)) == 0);
+    }
+    if (token && *token) return set_bearer(self, token, err);
+    return setting(self, "credential", NULL) ? log_in(self, err) : NILAS_OK;
+}
+
+static void rest_close(nl_source *source)
+{
+    rest_source *self = (rest_source *)source;
+    self->ctx->storage_settings = self->former_storage;
+    json_decref(self->settings);
+    json_decref(self->storage);
+    free(self->bearer);
+    free(self);
+}
+
+nilas_status nl_source_of_rest(nl_ctx *ctx, const json_t *settings, nl_source **out, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    rest_source *self = calloc(1, sizeof *self);
+    NL_TRY_ALLOC(self);
+    *self = (rest_source){{.load = rest_load, .close = rest_close}, ctx, ctx->storage_settings};
+    self->settings = json_deep_copy(settings);
+    self->storage = ctx->storage_settings ? json_deep_copy(ctx->storage_settings) : json_object();
+    NL_CHECK_ALLOC(self->settings && self->storage);
+    const char *uri = setting(self, "uri", "");
+    if (!nl_starts_with(uri, "http://") && !nl_starts_with(uri, "https://"))
+        NL_CHECK(nl_fail(err, NILAS_INVALID, "its address must start with http:// or https://"));
+    NL_CHECK(authenticate(self, err));
+    NL_CHECK(read_config(self, err));
+    NL_CHECK_ALLOC(add_all(self->storage, self->settings) &&
+                   json_object_set_new(self->storage, NL_S3_BY_PREFIX, json_object()) == 0);
+    ctx->storage_settings = self->storage;
+    *out = &self->source;
+    return NILAS_OK;
+cleanup:
+    nl_error_prefix(err, "the catalog at %s", address(self));
+    rest_close(&self->source);
+    if (status == NILAS_NOT_FOUND)
+        nl_error_append(err, "; check the address, which ends before /v1, and the setting 'warehouse'");
+    return status;
+}
