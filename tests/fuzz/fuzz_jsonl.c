@@ -1,0 +1,8 @@
+/* JSON rows, one a line or in an array. */
+#include "text_rows.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size > 1 && (data[1] == '{' || data[1] == '[')) fuzz_text_rows(data, size);
+    return 0;
+}
