@@ -191,6 +191,12 @@ static void test_random_values_read_back(void **state)
     }
 }
 
+static size_t agrees(bool same, const char *text)
+{
+    if (!same) fail_msg("misread: %s", text);
+    return 1;
+}
+
 static void test_quick_parsers_agree_with_libc(void **state)
 {
     uint64_t seed = 2;
@@ -201,15 +207,13 @@ static void test_quick_parsers_agree_with_libc(void **state)
         int64_t integer;
         double real;
         snprintf(text, sizeof text, "%lld", (long long)number);
-        if (nl_quick_long(nl_view_str(text), &integer))
-            taken += integer == number ? 1 : (fail_msg("%s", text), 0);
+        if (nl_quick_long(nl_view_str(text), &integer)) taken += agrees(integer == number, text);
         snprintf(text, sizeof text, "%.*f", i % 17, (double)number / 1e6);
-        if (nl_quick_double(nl_view_str(text), '.', &real))
-            taken += real == strtod(text, NULL) ? 1 : (fail_msg("%s", text), 0);
+        if (nl_quick_double(nl_view_str(text), '.', &real)) taken += agrees(real == strtod(text, NULL), text);
         number %= INT64_C(60000000000000000);
         *nl_print_moment(text, i % 2 ? NL_TIMESTAMP : NL_TIMESTAMPTZ, number) = 0;
         if (nl_quick_timestamp(nl_view_str(text), NL_QUICK_PLAIN | NL_QUICK_UTC, &integer))
-            taken += integer == number ? 1 : (fail_msg("%s", text), 0);
+            taken += agrees(integer == number, text);
     }
     assert_true(taken > 250000);
 }
