@@ -33,7 +33,7 @@ static void test_types(void **state)
          "<double,boolean,date,timestamptz> a,b,c,d|1.0,true,2024-01-31,2024-01-31T09:00:00+00:00|2.5,,,"},
         {"{\"a\":12345678901234567890,\"b\":NaN,\"c\":1.5}\n{\"c\":\"-Infinity\"}",
          "<string,double,double> a,b,c|12345678901234567890,NaN,1.5|,,-Infinity"},
-        {"{\"a\":\"\\ud83d\\ude00\\t\\/\"}", "<string> a|😀\t/"},
+        {"{\"a\":\"\\ud83d\\ude00\\t\\/\"}", "<string> a|\"😀\t/\""},
         {"{\"o\":{\"x\":1,\"l\":[[1],null,[]]}}\n{\"o\":{\"y\":\"z\"}}",
          "<struct<x: long, l: list<list<long>>, y: string>> "
          "o|\"{\"\"x\"\":1,\"\"l\"\":[[1],null,[]],\"\"y\"\":null}\"|\"{\"\"x\"\":null,\"\"l\"\":null,"

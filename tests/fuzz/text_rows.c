@@ -32,6 +32,8 @@ static nilas_status print_pass(nl_ctx *ctx, nl_input *input, reading *out)
 
 static void ignore_message(void *user, const char *text)
 {
+    (void)user;
+    (void)text;
 }
 
 static reading read_rows(nl_view bytes, const nl_input_options *options, size_t memory_bytes)

@@ -97,13 +97,18 @@ const char *nl_content_foreign(nl_view head)
     return starts_with(head, nl_view_str("ORC")) ? "an ORC file; convert it to Parquet" : "binary data";
 }
 
+static bool is_small(uint8_t byte)
+{
+    return byte >= 'a' && byte <= 'z';
+}
+
 /* Whether a byte, read as Windows-1252, is out of place between these neighbours. */
 static bool is_odd(uint8_t before, uint8_t byte, uint8_t after)
 {
     bool capital = (byte >= 0xc0 && byte <= 0xde && byte != 0xd7) || strchr("\x8a\x8c\x8e\x9f", byte);
     bool small = (byte >= 0xdf && byte != 0xf7) || strchr("\x9a\x9c\x9e", byte);
     if (strchr("\x81\x8d\x8f\x90\x9d", byte)) return true;
-    if (capital) return before >= 'a' && before <= 'z';
+    if (capital) return is_small(before) || (nl_is_letter(before) && is_small(after));
     if (small || strchr("\x85\x92\x96\x97\x99\xa0\xad\xae\xb0\xb2\xb4\xb5\xb7\xd7", byte)) return false;
     /* Low and opening quotation marks never end a word, but they are accented letters on DOS and the Mac. */
     return nl_is_letter(before) && (nl_is_letter(after) || strchr("\x82\x83\x84\x88\x8b\x91", byte));

@@ -40,7 +40,7 @@ void nl_guess_value(nl_guess *guess, nl_view text, nl_token token, uint64_t offs
     bool was_text = guess->evidence.ruled_out == NL_AS_ANYTHING;
     if (nl_guess_is_text(guess)) return;
     nl_evidence evidence = nl_evidence_of(text, token, settings);
-    bool is_text = evidence.ruled_out == NL_AS_ANYTHING && !(evidence.seen & NL_SAW_CODE);
+    bool is_text = evidence.ruled_out == NL_AS_ANYTHING && !(evidence.seen & (NL_SAW_CODE | NL_SAW_NANOS));
     guess->text_count += is_text;
     guess->typed_count += !is_text;
     nl_evidence_merge(&guess->evidence, &evidence);
