@@ -19,6 +19,7 @@ typedef struct nl_key_deletes {
     nl_plan_files files;
     size_t users; /* Pairs of a task and one of the files, not yet done. */
     bool loaded;
+    size_t nameless;  /* Position deletes with a null path. */
     nl_field *schema; /* Of the keys. */
     nl_map map;       /* Key -> sequence number, or identity of a data file -> nl_bitmap. */
 } unit;
@@ -32,9 +33,6 @@ struct nl_deletes {
 nilas_status nl_plan_file_check(const nl_plan_file *file, nilas_error *err)
 {
     const nl_data_file *entry = &file->entry;
-    if (entry->key_metadata.len)
-        return nl_fail(err, NILAS_UNSUPPORTED, "%s is encrypted, and nilas cannot read encrypted tables",
-                       file->location);
     if (entry->format == NL_FILE_PARQUET ||
         (entry->format == NL_FILE_PUFFIN && entry->content == NL_CONTENT_POSITION_DELETES))
         return NILAS_OK;
@@ -44,11 +42,19 @@ nilas_status nl_plan_file_check(const nl_plan_file *file, nilas_error *err)
                    entry->format == NL_FILE_AVRO ? "Avro" : nl_file_format_name(entry->format));
 }
 
+/* A file with key metadata may still be plain, so only a failure to read it shows that it is encrypted. */
+static nilas_status blame_encryption(const nl_plan_file *file, nilas_status status, nilas_error *err)
+{
+    if (status != NILAS_CORRUPT || file->entry.key_metadata.len == 0) return status;
+    return nl_fail(err, NILAS_UNSUPPORTED, "%s is encrypted, and nilas cannot read encrypted files",
+                   file->location);
+}
+
 nilas_status nl_plan_file_open(nl_ctx *ctx, const nl_plan_file *file, nl_parquet_reader **out,
                                nilas_error *err)
 {
     NL_TRY(nl_plan_file_check(file, err));
-    return nl_parquet_open(ctx, file->location, out, err);
+    return blame_encryption(file, nl_parquet_open(ctx, file->location, out, err), err);
 }
 
 static bool is_by_key(const nl_plan_file *file)
@@ -117,6 +123,7 @@ static void unload(unit *one)
     nl_map_free(&one->map);
     nl_field_free(one->schema);
     one->schema = NULL;
+    one->nameless = 0;
     one->loaded = false;
 }
 
@@ -144,7 +151,12 @@ static nilas_status add_positions(void *arg, const nl_column *batch, nilas_error
     nl_bitmap *bitmap = NULL;
     for (size_t row = 0; row < batch->length; row++) {
         int64_t position = NL_VALUES(positions, int64_t)[row];
-        if (position < 0 || paths->null_count || positions->null_count)
+        if (nl_column_is_null(paths, row)) {
+            one->nameless++;
+            bitmap = NULL;
+            continue;
+        }
+        if (position < 0 || nl_column_is_null(positions, row))
             return nl_fail(err, NILAS_CORRUPT, "%s: a position delete is null or negative", file->location);
         nl_view path = nl_column_bytes(paths, row);
         if (!bitmap || !nl_view_equal(path, nl_column_bytes(paths, row - 1))) {
@@ -179,7 +191,10 @@ static nilas_status load_positions(nl_ctx *ctx, unit *one, nilas_error *err)
     wanted.children = (nl_field **)columns;
     wanted.child_count = NL_COUNT(columns);
     NL_CHECK(nl_parquet_read(ctx, reader, &wanted, NULL, 0, &stream, err));
-    status = nl_stream_each(stream, add_positions, one, err);
+    NL_CHECK(nl_stream_each(stream, add_positions, one, err));
+    if (one->nameless)
+        nl_ctx_message(ctx, "%s: ignoring position deletes that name no data file (%zu)",
+                       one->files.items[0]->location, one->nameless);
 cleanup:
     nl_stream_close(stream);
     nl_parquet_close(reader);
@@ -293,10 +308,11 @@ static nilas_status add_vector(nl_ctx *ctx, const nl_plan_file *vector, nl_bitma
     nilas_status status;
     nl_file *file = NULL;
     nl_bitmap positions = {0};
-    NL_CHECK(nl_plan_file_check(vector, err));
+
     NL_CHECK(nl_file_open(ctx, vector->location, &file, err));
-    NL_CHECK(nl_puffin_read_vector(file, vector->entry.content_offset, vector->entry.content_size, &positions,
-                                   err));
+    status = nl_puffin_read_vector(file, vector->entry.content_offset, vector->entry.content_size, &positions,
+                                   err);
+    NL_CHECK(blame_encryption(vector, status, err));
     NL_CHECK_ALLOC(nl_bitmap_or(out, &positions));
 cleanup:
     nl_bitmap_free(&positions);

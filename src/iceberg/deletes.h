@@ -22,9 +22,9 @@ const nl_field *nl_key_deletes_schema(const nl_key_deletes *keys);
 nilas_status nl_key_deletes_apply(const nl_key_deletes *keys, const nl_column *batch, int64_t sequence_number,
                                   uint8_t *keep, nilas_error *err);
 
-/* NILAS_UNSUPPORTED names a file that is ORC, Avro or encrypted. */
+/* NILAS_UNSUPPORTED names a file that is ORC or Avro. */
 nilas_status nl_plan_file_check(const nl_plan_file *file, nilas_error *err);
-/* Checks it, then opens it. */
+/* Checks it, then opens it. NILAS_UNSUPPORTED also names one that is encrypted. */
 nilas_status nl_plan_file_open(nl_ctx *ctx, const nl_plan_file *file, nl_parquet_reader **out,
                                nilas_error *err);
 
