@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/rest.h"
 #include "cli/source.h"
 #include "formats/output.h"
 
@@ -120,7 +121,8 @@ static nilas_status run_changes(cli *cli, nilas_error *err)
     {"where", "EXPR", "Only rows for which this SQL condition is true"}, \
     {"limit", "N", "At most this many rows"}, \
     {"format", "table|csv|tsv|jsonl|json|parquet", "Default: by the file's name, a table on a terminal, else CSV"}, \
-    {"output", "FILE", "Write the rows to a file", 'o'}
+    {"output", "FILE", "Write the rows to a file", 'o'}, \
+    CLI_REST_OPTIONS
 // clang-format on
 
 static const cli_option scan_options[] = {

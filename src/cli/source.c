@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/str.h"
+#include "cli/rest.h"
 #include "cli/warehouse.h"
-#include "source/source.h"
 
 static nilas_status load_from_warehouse(cli *cli, const char *name, nl_metadata **out, nilas_error *err)
 {
@@ -20,6 +20,13 @@ cleanup:
     return status;
 }
 
+static nilas_status load_from_rest(const char *name, nl_target *target, nilas_error *err)
+{
+    nilas_status status = nl_source_load(target->source, name, &target->table, err);
+    if (status != NILAS_OK) nl_target_free(target);
+    return status;
+}
+
 /* A path has one version, so a --ref beside it would be ignored in silence. */
 static nilas_status open_path(cli *cli, const char *path, nl_target *out, nilas_error *err)
 {
@@ -31,6 +38,8 @@ static nilas_status open_path(cli *cli, const char *path, nl_target *out, nilas_
 nilas_status cli_open_target(cli *cli, const char *argument, nl_target *out, nilas_error *err)
 {
     *out = (nl_target){0};
+    NL_TRY(cli_open_rest(cli, &out->source, err));
+    if (out->source) return load_from_rest(argument, out, err);
     if (strchr(argument, '/') && !strchr(argument, '"')) return open_path(cli, argument, out, err);
     nilas_status status = load_from_warehouse(cli, argument, &out->table, err);
     if (status != NILAS_NOT_FOUND && status != NILAS_INVALID) return status;
@@ -38,13 +47,4 @@ nilas_status cli_open_target(cli *cli, const char *argument, nl_target *out, nil
     bool is_path =
         stat(argument, &info) == 0 || nl_ends_with(argument, ".parquet") || nl_ends_with(argument, ".json");
     return is_path && !cli_value(cli, "ref") ? open_path(cli, argument, out, err) : status;
-}
-
-nilas_status cli_open_table(cli *cli, const char *argument, nl_metadata **out, nilas_error *err)
-{
-    nl_target target;
-    NL_TRY(cli_open_target(cli, argument, &target, err));
-    *out = target.table;
-    free(target.parquet);
-    return *out ? NILAS_OK : nl_fail(err, NILAS_INVALID, "%s is a file, and no table", argument);
 }

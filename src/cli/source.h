@@ -5,10 +5,8 @@
 #include "cli/cli.h"
 #include "source/query.h"
 
-/* An argument with a slash is a path. Any other is a table of the warehouse at --ref, or failing that a path.
- * End *out with nl_target_free(). */
+/* Unless --catalog names a REST catalog, an argument with a slash is a path, and any other is a table of the
+ * warehouse at --ref, or failing that a path. End *out with nl_target_free(). */
 nilas_status cli_open_target(cli *cli, const char *argument, nl_target *out, nilas_error *err);
-/* The same for commands that need a table. The caller releases *out. */
-nilas_status cli_open_table(cli *cli, const char *argument, nl_metadata **out, nilas_error *err);
 
 #endif

@@ -6,7 +6,6 @@
 #include "iceberg/project.h"
 #include "iceberg/refs.h"
 #include "io/path.h"
-#include "source/source.h"
 
 nilas_status nl_target_of_path(nl_ctx *ctx, const char *path, nl_target *out, nilas_error *err)
 {
@@ -25,6 +24,7 @@ void nl_target_free(nl_target *target)
 {
     nl_metadata_release(target->table);
     free(target->parquet);
+    nl_source_close(target->source);
     *target = (nl_target){0};
 }
 

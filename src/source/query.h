@@ -3,7 +3,7 @@
 #define NL_SOURCE_QUERY_H
 
 #include "arrow/stream.h"
-#include "iceberg/metadata.h"
+#include "source/source.h"
 
 /* {0} asks for every row and column of the current snapshot. */
 typedef struct nl_query {
@@ -21,14 +21,16 @@ typedef struct nl_query {
 typedef struct nl_target {
     nl_metadata *table;
     char *parquet;
+    nl_source
+        *source; /* That the table's files need, for its credentials, until the last row is read; or NULL. */
 } nl_target;
 
 /* A Parquet file, a table's folder or a metadata file. */
 nilas_status nl_target_of_path(nl_ctx *ctx, const char *path, nl_target *out, nilas_error *err);
-/* Releases the table, frees the location and leaves {0}. */
+/* Ends each member, and leaves {0}. */
 void nl_target_free(nl_target *target);
 
-/* Streams may outlive `target` and `query`. */
+/* Streams may outlive `query`, and a target that has no source. */
 nilas_status nl_query_scan(nl_ctx *ctx, const nl_target *target, const nl_query *query, nl_stream **out,
                            nilas_error *err);
 nilas_status nl_query_count(nl_ctx *ctx, const nl_target *target, const nl_query *query, int64_t *out,
