@@ -57,18 +57,31 @@ cleanup:
     return status;
 }
 
-static nilas_status adopt_settings(nl_catalog *catalog, const json_t *settings, nilas_error *err)
+nilas_status nl_location_keep(const char *location, nl_arena *arena, const char **out, nilas_error *err)
+{
+    char *absolute = NULL;
+    if (!*location) return nl_fail(err, NILAS_INVALID, "a location cannot be empty");
+    const char *local = nl_path_local(location);
+    NL_TRY(nl_path_absolute(local ? local : location, &absolute, err));
+    size_t len = strlen(absolute);
+    while (len && absolute[len - 1] == '/') len--;
+    *out = nl_arena_copy(arena, absolute, len);
+    free(absolute);
+    NL_TRY_ALLOC(*out);
+    return len ? NILAS_OK
+               : nl_fail(err, NILAS_INVALID, "the root folder cannot hold a warehouse or a backup");
+}
+
+nilas_status nl_catalog_place(nl_catalog *catalog, const json_t *settings, const char *storage,
+                              nilas_error *err)
 {
     nl_arena *arena = &catalog->arena;
     const json_t *roots = json_object_get(settings, "roots");
-    const char *storage = nl_arena_str(arena, nl_json_str(settings, "storage", NULL));
     const char **former = NL_ARENA_NEW(arena, const char *, json_array_size(roots));
-    NL_TRY_ALLOC(!arena->failed);
     catalog->uuid = nl_arena_str(arena, nl_json_str(settings, "uuid", ""));
-    catalog->remote = storage != NULL;
-    catalog->storage = storage ? storage : catalog->folder;
-    catalog->tables = nl_arena_printf(arena, "%s/" NL_TABLES_FOLDER, catalog->storage);
-    catalog->locks_path = nl_arena_printf(arena, "%s/" NL_STATE_FOLDER "/locks", catalog->folder);
+    catalog->storage = nl_arena_str(arena, storage);
+    catalog->tables = nl_arena_printf(arena, "%s/" NL_TABLES_FOLDER, storage);
+    NL_TRY_ALLOC(!arena->failed);
     catalog->roots = (nl_roots){.current = catalog->storage, .former = former};
     for (size_t i = 0; i < json_array_size(roots); i++) {
         const char *root = json_string_value(json_array_get(roots, i));
@@ -86,6 +99,7 @@ static nilas_status open_in(nl_catalog *catalog, const char *folder, nilas_error
     nl_db_txn txn = {0};
     json_t *settings = NULL;
     catalog->folder = nl_arena_str(&catalog->arena, folder);
+    catalog->locks_path = nl_arena_printf(&catalog->arena, "%s/" NL_STATE_FOLDER "/locks", folder);
     const char *path = nl_arena_printf(&catalog->arena, "%s/" NL_STATE_FOLDER "/" NL_DB_FILE, folder);
     NL_TRY_ALLOC(!catalog->arena.failed);
     nilas_status status = nl_db_open(path, false, &catalog->db, err);
@@ -95,7 +109,8 @@ static nilas_status open_in(nl_catalog *catalog, const char *folder, nilas_error
     NL_CHECK(status);
     NL_CHECK(nl_db_read(catalog->db, &txn, err));
     NL_CHECK(nl_settings_load(&txn, &settings, err));
-    NL_CHECK(adopt_settings(catalog, settings, err));
+    catalog->remote = nl_json_str(settings, "storage", NULL) != NULL;
+    NL_CHECK(nl_catalog_place(catalog, settings, nl_json_str(settings, "storage", folder), err));
 cleanup:
     nl_db_end(&txn);
     json_decref(settings);

@@ -149,11 +149,11 @@ void nl_commit_walk_free(nl_commit_walk *walk)
     free(walk->queue.items);
 }
 
-nilas_status nl_commit_contains(nl_db_txn *txn, const nl_id *head, const nl_id *ancestor, bool *out,
-                                nilas_error *err)
+nilas_status nl_commit_contains(nl_db_txn *txn, const nl_id *head, const nl_id *ancestor, bool by_squash,
+                                bool *out, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
-    nl_commit_walk walk = {.txn = txn};
+    nl_commit_walk walk = {.txn = txn, .parents_only = !by_squash};
     nl_commit wanted;
     NL_CHECK(nl_commit_load(txn, ancestor, &wanted, err));
     NL_CHECK(nl_commit_walk_add(&walk, head, 1, err));

@@ -50,9 +50,9 @@ nilas_status nl_commit_walk_follow(nl_commit_walk *walk, const nl_commit *commit
                                    nilas_error *err);
 void nl_commit_walk_free(nl_commit_walk *walk);
 
-/* Whether `head` is `ancestor` or holds it, by parents or squashes. */
-nilas_status nl_commit_contains(nl_db_txn *txn, const nl_id *head, const nl_id *ancestor, bool *out,
-                                nilas_error *err);
+/* Whether `head` is `ancestor` or leads to it: by parents, and by squashes too if `by_squash`. */
+nilas_status nl_commit_contains(nl_db_txn *txn, const nl_id *head, const nl_id *ancestor, bool by_squash,
+                                bool *out, nilas_error *err);
 /* Appends the commits that both hold and that no other such commit holds. */
 nilas_status nl_commit_bases(nl_db_txn *txn, const nl_id *a, const nl_id *b, nl_ids *out, nilas_error *err);
 

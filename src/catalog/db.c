@@ -369,23 +369,3 @@ nilas_status nl_db_scan_back(nl_db_txn *txn, nl_db_space space, nl_db_visit_fn v
         code = mdb_cursor_get(cursor, &key, &value, code ? MDB_LAST : MDB_PREV);
     return scan_on(txn, cursor, code, (MDB_val){1, &own}, MDB_PREV, visit, arg, err);
 }
-
-nilas_status nl_db_copy(nl_db_txn *from, nl_db_txn *to, nilas_error *err)
-{
-    MDB_cursor *cursor = NULL;
-    MDB_val key;
-    MDB_val value;
-    int code = 0;
-    int put_code = 0;
-    NL_TRY(check(from->db, mdb_cursor_open(from->handle, from->db->dbi, &cursor), err));
-    while (!put_code && (code = mdb_cursor_get(cursor, &key, &value, MDB_NEXT)) == 0) {
-        MDB_val old;
-        bool same =
-            mdb_get(to->handle, to->db->dbi, &key, &old) == 0 &&
-            nl_view_equal(nl_view_of(old.mv_data, old.mv_size), nl_view_of(value.mv_data, value.mv_size));
-        if (!same) put_code = mdb_put(to->handle, to->db->dbi, &key, &value, 0);
-    }
-    mdb_cursor_close(cursor);
-    NL_TRY(check(to->db, put_code, err));
-    return code == MDB_NOTFOUND ? NILAS_OK : check(from->db, code, err);
-}

@@ -60,8 +60,6 @@ nilas_status nl_db_scan(nl_db_txn *txn, nl_db_space space, nl_view prefix, nl_db
 /* All keys of the space, the last first. */
 nilas_status nl_db_scan_back(nl_db_txn *txn, nl_db_space space, nl_db_visit_fn visit, void *arg,
                              nilas_error *err);
-/* Puts all that `from` sees into the writer `to`. */
-nilas_status nl_db_copy(nl_db_txn *from, nl_db_txn *to, nilas_error *err);
 
 /* The failure for stored bytes that make no sense. */
 #define nl_db_damaged(txn, err, ...) (nl_db_error_damaged((txn)->db, (err), __VA_ARGS__), NILAS_CORRUPT)

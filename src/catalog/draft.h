@@ -55,9 +55,13 @@ struct nl_txn {
 nilas_status nl_txn_add_step(nl_txn *txn, nl_txn_step step, nilas_error *err);
 /* Runs all steps again on `head`. */
 nilas_status nl_txn_rebase(nl_txn *txn, const nl_revision *head, nilas_error *err);
+/* Whether a commit now would move the branch. */
+bool nl_txn_has_changes(const nl_txn *txn);
 /* An empty set of files, which the commit keeps; NULL when memory ran out. */
 nl_writes *nl_txn_new_writes(nl_txn *txn);
 
+/* From any tree, into the transaction's arena. */
+nilas_status nl_txn_read_record(nl_txn *txn, const nl_id *root, nl_view key, nl_view *out, nilas_error *err);
 /* A slot lasts as long as the transaction, but means nothing after a rebase. */
 nilas_status nl_txn_slot(nl_txn *txn, nl_view key, nl_slot **out, nilas_error *err);
 nilas_status nl_txn_slot_named(nl_txn *txn, const char *name, nl_slot **out, nilas_error *err);
@@ -77,6 +81,9 @@ nilas_status nl_slot_make_parents(nl_txn *txn, nl_view key, nilas_error *err);
 nilas_status nl_slot_find_child(nl_txn *txn, const nl_slot *slot, const char **out, nilas_error *err);
 /* A folder that no table has had. */
 nilas_status nl_slot_new_folder(nl_txn *txn, const nl_slot *slot, const char **out, nilas_error *err);
+/* Gives the slot a new folder if its own is not the warehouse's, or is also another name's: two tables in one
+ * folder would fight over its version hint. */
+nilas_status nl_slot_avoid_shared_folder(nl_txn *txn, nl_slot *slot, nilas_error *err);
 /* `metadata`, located in the slot's folder so that nothing is written elsewhere. The caller releases *out. */
 nilas_status nl_slot_settle(const nl_slot *slot, const nl_metadata *metadata, nl_metadata **out,
                             nilas_error *err);

@@ -37,6 +37,12 @@ struct nl_catalog {
     bool publishing;
 };
 
+/* Sets `uuid`, `storage`, `tables` and `roots`: all that reading records and metadata needs, with `db`. */
+nilas_status nl_catalog_place(nl_catalog *catalog, const json_t *settings, const char *storage,
+                              nilas_error *err);
+/* A folder or URL as it is stored: absolute, and with no slash at its end. */
+nilas_status nl_location_keep(const char *location, nl_arena *arena, const char **out, nilas_error *err);
+
 void nl_catalog_lock(nl_catalog *catalog);
 void nl_catalog_unlock(nl_catalog *catalog);
 /* Begins a write to the store, in which a new place of the warehouse is recorded. */

@@ -1,18 +1,35 @@
 #include "catalog/hints.h"
 
+#include "base/str.h"
 #include "io/path.h"
 
 #define MAX_ROUNDS 100
+#define MAX_HINT_BYTES 4096
 
 bool nl_hint_applies(const nl_entry *entry)
 {
     return entry->kind == NL_ENTRY_TABLE && nl_path_below(entry->folder, entry->metadata_location);
 }
 
-static nilas_status remove_hint(nl_ctx *ctx, const nl_entry *entry, nl_arena *arena, nilas_error *err)
+const char *nl_hint_location(const nl_entry *entry, nl_arena *arena)
 {
     const char *file = entry->metadata_location;
-    const char *hint = nl_arena_printf(arena, "%.*s" NL_HINT_FILE, (int)(nl_path_name(file) - file), file);
+    return nl_arena_printf(arena, "%.*sversion-hint.text", (int)(nl_path_name(file) - file), file);
+}
+
+nilas_status nl_hint_repair(nl_ctx *ctx, const nl_entry *entry, const char *location, nilas_error *err)
+{
+    nl_buf text = {0};
+    const char *name = nl_path_name(entry->metadata_location);
+    bool right = nl_file_load(ctx, location, MAX_HINT_BYTES, &text, NULL) == NILAS_OK &&
+                 nl_view_equal(nl_view_trim(nl_buf_view(&text)), nl_view_of(name, strcspn(name, ".")));
+    nl_buf_free(&text);
+    return right ? NILAS_OK : nl_metadata_write_hint(ctx, entry->metadata_location, err);
+}
+
+static nilas_status remove_hint(nl_ctx *ctx, const nl_entry *entry, nl_arena *arena, nilas_error *err)
+{
+    const char *hint = nl_hint_location(entry, arena);
     NL_TRY_ALLOC(hint);
     return nl_file_remove(ctx, hint, err);
 }

@@ -6,10 +6,12 @@
 
 #include "catalog/record.h"
 
-#define NL_HINT_FILE "version-hint.text"
-
 /* Whether the entry's folder should have a hint that names its metadata file. */
 bool nl_hint_applies(const nl_entry *entry);
+/* NULL when memory ran out. */
+const char *nl_hint_location(const nl_entry *entry, nl_arena *arena);
+/* Writes the hint at `location` unless it is right. */
+nilas_status nl_hint_repair(nl_ctx *ctx, const nl_entry *entry, const char *location, nilas_error *err);
 /* After main went from tree `from` to tree `to`. Failures are only reported, since the commit stands. */
 void nl_hints_follow(nl_ctx *ctx, nl_catalog *catalog, const nl_id *from, const nl_id *to);
 

@@ -16,8 +16,8 @@ nilas_status nl_ref_drop(nl_ctx *ctx, nl_catalog *catalog, nl_ref_kind kind, con
 /* Points `branch` at the REF `to`. Gives {"branch", "previous", "commit"}. */
 nilas_status nl_ref_reset(nl_ctx *ctx, nl_catalog *catalog, const char *branch, const char *to, json_t **out,
                           nilas_error *err);
-/* [{"ref", "previous", "commit", "timestamp", "action"}], newest first; "previous" or "commit" is null where
- * the ref was made or dropped. `name` NULL is every ref; `limit` 0 is all. */
+/* [{"ref", "previous", "commit", "timestamp", "action", "message"}], newest first; "previous" or "commit" is
+ * null where the ref was made or dropped. `name` NULL is every ref; `limit` 0 is all. */
 nilas_status nl_reflog_list(nl_catalog *catalog, const char *name, size_t limit, json_t **out,
                             nilas_error *err);
 
@@ -32,7 +32,8 @@ typedef struct nl_log_options {
 /* [{"commit", "parents", "author", "timestamp", "message", "meta", "tables", "refs"}], newest first and each
  * before its parents. A commit has "squashed_from" or "picked_from" where that applies. */
 nilas_status nl_log_list(nl_catalog *catalog, const nl_log_options *options, json_t **out, nilas_error *err);
-/* One commit as above, with "changes": those of nl_diff() against its first parent. */
+/* One commit as above, with "changes": those of nl_diff() against its first parent, or null if gc
+ * has collected either. */
 nilas_status nl_log_show(nl_ctx *ctx, nl_catalog *catalog, const char *ref, json_t **out, nilas_error *err);
 
 /* {"from", "to", "changes": [CHANGE]}, by name. A CHANGE is {"name", "type": "table"|"view"|"namespace",

@@ -16,20 +16,6 @@ static nilas_status already_one(const char *folder, nilas_error *err)
     return nl_fail(err, NILAS_EXISTS, "%s is already a warehouse", folder);
 }
 
-/* Absolute, and with no slash at its end. */
-static nilas_status keep_location(const char *location, nl_arena *arena, const char **out, nilas_error *err)
-{
-    char *absolute = NULL;
-    const char *local = nl_path_local(location);
-    NL_TRY(nl_path_absolute(local ? local : location, &absolute, err));
-    size_t len = strlen(absolute);
-    while (len && absolute[len - 1] == '/') len--;
-    *out = nl_arena_copy(arena, absolute, len);
-    free(absolute);
-    NL_TRY_ALLOC(*out);
-    return len ? NILAS_OK : nl_fail(err, NILAS_INVALID, "the root folder cannot be a warehouse");
-}
-
 nilas_status nl_nursery_open(nl_ctx *ctx, const char *folder, const char *storage, nl_nursery *nursery,
                              nilas_error *err)
 {
@@ -37,8 +23,8 @@ nilas_status nl_nursery_open(nl_ctx *ctx, const char *folder, const char *storag
     if (!*folder || !nl_path_local(folder))
         return nl_fail(err, NILAS_INVALID, "'%s': a warehouse is a local folder; give a URL to --storage",
                        folder);
-    NL_TRY(keep_location(folder, arena, &nursery->folder, err));
-    NL_TRY(keep_location(storage ? storage : folder, arena, &nursery->storage, err));
+    NL_TRY(nl_location_keep(folder, arena, &nursery->folder, err));
+    NL_TRY(nl_location_keep(storage ? storage : folder, arena, &nursery->storage, err));
     const char *state = nl_arena_printf(arena, "%s/" NL_STATE_FOLDER, nursery->folder);
     NL_TRY_ALLOC(state);
     const char *draft = nl_arena_printf(arena, "%s-%016llx", state, (unsigned long long)nl_random_u64());

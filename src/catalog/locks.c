@@ -51,6 +51,11 @@ nilas_status nl_locks_share(nl_ctx *ctx, const nl_catalog *catalog, nl_locks *ou
     return NILAS_OK;
 }
 
+nilas_status nl_locks_share_to_read(nl_ctx *ctx, const nl_catalog *catalog, nl_locks *out, nilas_error *err)
+{
+    return access(nl_db_path(catalog->db), W_OK) == 0 ? nl_locks_share(ctx, catalog, out, err) : NILAS_OK;
+}
+
 nilas_status nl_locks_take_alone(nl_ctx *ctx, const nl_catalog *catalog, nl_locks *out, nilas_error *err)
 {
     NL_TRY(open_locks(catalog, out, err));

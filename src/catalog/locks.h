@@ -18,6 +18,8 @@ typedef struct nl_locks {
 /* These wait for as long as it takes, or until `ctx` is cancelled. */
 nilas_status nl_locks_share(nl_ctx *ctx, const nl_catalog *catalog, nl_locks *out, nilas_error *err);
 nilas_status nl_locks_take_alone(nl_ctx *ctx, const nl_catalog *catalog, nl_locks *out, nilas_error *err);
+/* nl_locks_share(), which takes nothing where the warehouse may only be read. */
+nilas_status nl_locks_share_to_read(nl_ctx *ctx, const nl_catalog *catalog, nl_locks *out, nilas_error *err);
 /* What stands for one name on one branch. */
 uint32_t nl_locks_number(const char *branch, nl_view key);
 /* Gives up any name locks, then takes these, which it sorts so that no two holders wait for each other. */

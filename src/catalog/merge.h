@@ -3,7 +3,8 @@
  *
  * Each gives {"result": "merged"|"fast-forward"|"up-to-date"|"conflict", "branch", "commit", "dry_run",
  * "tables": [{"name", "action"}], "conflicts": [{"name", "reason"}]}. An action is "added", "dropped",
- * "renamed", "updated", "combined" or "kept". `out` may be NULL. It is also set on NILAS_CONFLICT, when
+ * "renamed", "updated", "combined" or "kept"; a table has "history_replaced" when the snapshot that the
+ * branch had is no ancestor of its new one. `out` may be NULL. It is also set on NILAS_CONFLICT, when
  * nothing was changed and the error names each table and reason; so start it as NULL and always release it.
  */
 #ifndef NL_CATALOG_MERGE_H

@@ -9,12 +9,9 @@
 #define OWNER_FILE "nilas-owner.json"
 #define MAX_OWNER_BYTES 65536
 
-/* *out is NULL when there is none. */
-static nilas_status load_owner(nl_ctx *ctx, const char *storage, json_t **out, nilas_error *err)
+nilas_status nl_marker_load(nl_ctx *ctx, const char *location, json_t **out, nilas_error *err)
 {
     nl_buf text = {0};
-    char *location = nl_path_join(storage, OWNER_FILE);
-    NL_TRY_ALLOC(location);
     *out = NULL;
     nilas_status status = nl_file_load(ctx, location, MAX_OWNER_BYTES, &text, err);
     if (status == NILAS_OK)
@@ -26,6 +23,14 @@ static nilas_status load_owner(nl_ctx *ctx, const char *storage, json_t **out, n
         status =
             nl_fail(err, NILAS_UNSUPPORTED, "%s has format version %lld; upgrade nilas", location, format);
     nl_buf_free(&text);
+    return status;
+}
+
+static nilas_status load_owner(nl_ctx *ctx, const char *storage, json_t **out, nilas_error *err)
+{
+    char *location = nl_path_join(storage, OWNER_FILE);
+    NL_TRY_ALLOC(location);
+    nilas_status status = nl_marker_load(ctx, location, out, err);
     free(location);
     return status;
 }
@@ -34,8 +39,7 @@ static nilas_status refuse_file(void *folder, const char *location, const nl_fil
                                 nilas_error *err)
 {
     (void)info;
-    return nl_fail(err, NILAS_EXISTS,
-                   "%s already holds files, such as %s, which gc would delete; choose another place",
+    return nl_fail(err, NILAS_EXISTS, "%s already holds files, such as %s; choose another place",
                    (const char *)folder, nl_path_name(location));
 }
 

@@ -5,6 +5,9 @@
 
 #include "catalog/handle.h"
 
+/* A small JSON file with a "format-version". *out is NULL when there is none; release it after a failure too.
+ */
+nilas_status nl_marker_load(nl_ctx *ctx, const char *location, json_t **out, nilas_error *err);
 /* Fails unless `storage` holds no tables and has no owner. */
 nilas_status nl_owner_check_free(nl_ctx *ctx, const char *storage, nilas_error *err);
 /* Names as owner the warehouse in `folder`, whose catalog is now in `state_folder`. */

@@ -2,6 +2,8 @@
 
 #include "io/path.h"
 
+#define MAX_PROPERTIES_BYTES ((size_t)1 << 20)
+
 const char *nl_entry_kind_name(nl_entry_kind kind)
 {
     if (kind == NL_ENTRY_NAMESPACE) return "namespace";
@@ -60,6 +62,20 @@ nilas_status nl_record_encode(const nl_catalog *catalog, const nl_entry *entry, 
     return NILAS_OK;
 }
 
+nilas_status nl_record_of_namespace(const nl_catalog *catalog, const json_t *properties, nl_arena *arena,
+                                    nl_view *out, nilas_error *err)
+{
+    /* Sorted, so that equal properties are equal bytes. */
+    char *text = json_dumps(properties, JSON_COMPACT | JSON_SORT_KEYS);
+    NL_TRY_ALLOC(text);
+    nl_entry entry = {.kind = NL_ENTRY_NAMESPACE, .properties = text};
+    nilas_status status = strlen(text) > MAX_PROPERTIES_BYTES
+                              ? nl_fail(err, NILAS_INVALID, "a namespace's properties may take at most 1 MiB")
+                              : nl_record_encode(catalog, &entry, arena, out, err);
+    free(text);
+    return status;
+}
+
 const char *nl_record_uuid(nl_view record)
 {
     nl_cursor bytes = nl_cursor_of(record);
@@ -93,29 +109,48 @@ nilas_status nl_differences_between(nl_db_txn *txn, const nl_id *from, const nl_
     return nl_tree_diff(txn, from, to, collect_change, &(change_list){arena, out}, err);
 }
 
-nilas_status nl_differences_find_renames(const nl_differences *changes, nl_arena *arena, size_t **out,
-                                         nilas_error *err)
+bool nl_record_same_thing(nl_view a, nl_view b)
 {
-    nilas_status status = NILAS_OK;
-    nl_map arrivals = {0}; /* By UUID, the index of a change and 1; or 0 once it is claimed. */
-    size_t *renames = NL_ARENA_NEW(arena, size_t, changes->len);
-    NL_TRY_ALLOC(renames);
-    for (size_t i = 0; i < changes->len; i++) {
-        const char *uuid = nl_record_uuid(changes->items[i].to);
-        if (!*uuid || strcmp(uuid, nl_record_uuid(changes->items[i].from)) == 0) continue;
-        nl_map_entry *entry = nl_map_put(&arrivals, nl_view_str(uuid), NULL);
-        NL_CHECK_ALLOC(entry);
-        entry->number = (int64_t)i + 1;
+    return a.data && nl_record_kind(a) == nl_record_kind(b) &&
+           strcmp(nl_record_uuid(a), nl_record_uuid(b)) == 0;
+}
+
+/* Sets `origins[i]` to the difference whose table or view arrives in the i-th, and marks that one `left`. */
+static bool find_renames(const nl_differences *differences, const nl_difference **origins, bool *left)
+{
+    nl_map departures = {0}; /* By UUID. */
+    bool listed = true;
+    for (size_t i = 0; listed && i < differences->len; i++) {
+        const nl_difference *item = &differences->items[i];
+        if (!*nl_record_uuid(item->from) || nl_record_same_thing(item->from, item->to)) continue;
+        nl_map_entry *entry = nl_map_put(&departures, nl_view_str(nl_record_uuid(item->from)), NULL);
+        listed = entry != NULL;
+        if (entry) entry->number = (int64_t)i;
     }
-    for (size_t i = 0; i < changes->len; i++) {
-        const char *uuid = nl_record_uuid(changes->items[i].from);
-        bool leaves = strcmp(uuid, nl_record_uuid(changes->items[i].to)) != 0;
-        nl_map_entry *entry = leaves ? nl_map_find(&arrivals, nl_view_str(uuid)) : NULL;
-        renames[i] = entry ? (size_t)entry->number - 1 : SIZE_MAX;
-        if (entry) entry->number = 0;
+    for (size_t i = 0; listed && i < differences->len; i++) {
+        const nl_difference *item = &differences->items[i];
+        const nl_map_entry *entry = nl_map_find(&departures, nl_view_str(nl_record_uuid(item->to)));
+        if (!entry || left[entry->number] || nl_record_same_thing(item->from, item->to)) continue;
+        origins[i] = &differences->items[entry->number];
+        left[entry->number] = true;
     }
-    *out = renames;
-cleanup:
-    nl_map_free(&arrivals);
-    return status;
+    nl_map_free(&departures);
+    return listed;
+}
+
+nilas_status nl_differences_pair(const nl_differences *differences, nl_arena *arena, nl_moves *out,
+                                 nilas_error *err)
+{
+    const nl_difference **origins = NL_ARENA_NEW(arena, const nl_difference *, differences->len);
+    bool *left = NL_ARENA_NEW(arena, bool, differences->len);
+    nl_moves moves = {NL_ARENA_NEW(arena, nl_move, 2 * differences->len), 0};
+    NL_TRY_ALLOC(origins && left && moves.items && find_renames(differences, origins, left));
+    for (size_t i = 0; i < differences->len; i++) {
+        const nl_difference *item = &differences->items[i];
+        bool stays = nl_record_same_thing(item->from, item->to);
+        if (item->from.data && !stays && !left[i]) moves.items[moves.len++] = (nl_move){item, NULL};
+        if (item->to.data) moves.items[moves.len++] = (nl_move){stays ? item : origins[i], item};
+    }
+    *out = moves;
+    return NILAS_OK;
 }

@@ -17,6 +17,8 @@ nilas_status nl_record_decode(const nl_catalog *catalog, nl_view key, nl_view re
 /* The entry's name is not part of it, and its strings may be NULL. */
 nilas_status nl_record_encode(const nl_catalog *catalog, const nl_entry *entry, nl_arena *arena, nl_view *out,
                               nilas_error *err);
+nilas_status nl_record_of_namespace(const nl_catalog *catalog, const json_t *properties, nl_arena *arena,
+                                    nl_view *out, nilas_error *err);
 /* A copy in `arena` that stays absent if `bytes` is. Check arena->failed. */
 nl_view nl_view_keep(nl_view bytes, nl_arena *arena);
 /* The error for a name that is not one of `kinds` in `root`, with a suggestion if a close one is. */
@@ -37,9 +39,23 @@ nilas_status nl_differences_between(nl_db_txn *txn, const nl_id *from, const nl_
                                     nl_differences *out, nilas_error *err);
 /* The UUID of a table or view, borrowed from its record; else "". */
 const char *nl_record_uuid(nl_view record);
-/* For each change that takes a table or view away from its name, sets out[i] to the index of the change that
- * gives it another; the rest are SIZE_MAX. */
-nilas_status nl_differences_find_renames(const nl_differences *changes, nl_arena *arena, size_t **out,
-                                         nilas_error *err);
+/* Whether both are the same namespace, table or view, though perhaps not the same version of it. */
+bool nl_record_same_thing(nl_view a, nl_view b);
+
+/* What became of one namespace, table or view: it was `before->from` and is `after->to`. The two are the same
+ * difference unless it was renamed; one is NULL if it was added or dropped. */
+typedef struct nl_move {
+    const nl_difference *before;
+    const nl_difference *after;
+} nl_move;
+
+typedef struct nl_moves {
+    nl_move *items;
+    size_t len;
+} nl_moves;
+
+/* Follows tables and views through renames by their UUIDs. The moves are in `arena`, in the order of keys. */
+nilas_status nl_differences_pair(const nl_differences *differences, nl_arena *arena, nl_moves *out,
+                                 nilas_error *err);
 
 #endif

@@ -176,7 +176,7 @@ static nilas_status try_once(void *arg, nl_view key, nl_view value, bool *stop, 
     nl_cursor bytes = nl_cursor_of(key);
     (void)nl_cursor_id(&bytes);
     nl_id commit = nl_cursor_id(&bytes);
-    NL_TRY(nl_commit_contains(scan->txn, scan->head, &commit, stop, err));
+    NL_TRY(nl_commit_contains(scan->txn, scan->head, &commit, true, stop, err));
     if (*stop) *scan->found = commit;
     return NILAS_OK;
 }

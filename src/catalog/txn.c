@@ -116,6 +116,18 @@ nilas_status nl_txn_rebase(nl_txn *txn, const nl_revision *head, nilas_error *er
     return NILAS_OK;
 }
 
+nilas_status nl_txn_read_record(nl_txn *txn, const nl_id *root, nl_view key, nl_view *out, nilas_error *err)
+{
+    nl_db_txn reader;
+    nl_view record = {0};
+    NL_TRY(nl_db_read(txn->catalog->db, &reader, err));
+    nilas_status status = nl_tree_get(&reader, root, key, &record, err);
+    *out = nl_view_keep(record, &txn->arena);
+    nl_db_end(&reader);
+    NL_TRY_ALLOC(!txn->arena.failed);
+    return status;
+}
+
 nilas_status nl_txn_slot(nl_txn *txn, nl_view key, nl_slot **out, nilas_error *err)
 {
     nl_map_entry *found = nl_map_find(&txn->slots, key);
@@ -123,15 +135,10 @@ nilas_status nl_txn_slot(nl_txn *txn, nl_view key, nl_slot **out, nilas_error *e
         *out = found->pointer;
         return NILAS_OK;
     }
-    nl_db_txn reader;
-    nl_view record = {0};
     nl_slot *slot = NL_ARENA_NEW(&txn->arena, nl_slot, 1);
     NL_TRY_ALLOC(slot);
-    NL_TRY(nl_db_read(txn->catalog->db, &reader, err));
-    nilas_status status = nl_tree_get(&reader, &txn->base.root, key, &record, err);
-    slot->base = slot->now = nl_view_keep(record, &txn->arena);
-    nl_db_end(&reader);
-    NL_TRY(status);
+    NL_TRY(nl_txn_read_record(txn, &txn->base.root, key, &slot->base, err));
+    slot->now = slot->base;
     slot->key = nl_view_keep(key, &txn->arena);
     NL_TRY(nl_record_decode(txn->catalog, key, slot->now, &txn->arena, &slot->entry, err));
     found = nl_map_put(&txn->slots, key, NULL);

@@ -41,7 +41,7 @@ static nilas_status judge(nl_publication *publication, nilas_error *err)
     return status;
 }
 
-static bool has_changes(const nl_txn *txn)
+bool nl_txn_has_changes(const nl_txn *txn)
 {
     const nl_txn_links *links = &txn->links;
     for (size_t i = 0; i < txn->slots.len; i++)
@@ -140,7 +140,7 @@ static nilas_status commit_in_turn(nl_publication *publication, const char *mess
             if (relocked) NL_TRY(judge(publication, err));
             continue;
         }
-        if (!has_changes(txn)) return NILAS_OK;
+        if (!nl_txn_has_changes(txn)) return NILAS_OK;
         NL_TRY(try_commit(publication, message, err));
         if (publication->may_have_landed) return NILAS_OK;
     }

@@ -1,8 +1,6 @@
 /* The steps that only move names: namespaces, drop and rename. */
 #include "catalog/draft.h"
 
-#define MAX_PROPERTIES_BYTES ((size_t)1 << 20)
-
 typedef struct name_step {
     nl_entry_kind kind;
     char *name;
@@ -63,13 +61,12 @@ nilas_status nl_txn_ensure_parents(nl_txn *txn, const char *name, nilas_error *e
     return add_name_step(txn, run_ensure_parents, NL_ENTRY_NONE, name, "", NULL, NULL, err);
 }
 
-/* The slot's record with the step's changes. Keys are sorted, so that equal properties are equal bytes. */
+/* The slot's record with the step's changes. */
 static nilas_status edit_properties(nl_txn *txn, const nl_slot *slot, const name_step *step, nl_view *out,
                                     nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     json_t *properties = NULL;
-    char *text = NULL;
     const char *key = NULL;
     json_t *value = NULL;
     NL_TRY(nl_json_parse(nl_view_str(slot->entry.properties), slot->entry.name, &properties, err));
@@ -81,14 +78,8 @@ static nilas_status edit_properties(nl_txn *txn, const nl_slot *slot, const name
             NL_CHECK(nl_fail(err, NILAS_INVALID, "property '%.200s' is not text", key));
         NL_CHECK_ALLOC(json_object_set(properties, key, value) == 0);
     }
-    text = json_dumps(properties, JSON_COMPACT | JSON_SORT_KEYS);
-    NL_CHECK_ALLOC(text);
-    if (strlen(text) > MAX_PROPERTIES_BYTES)
-        NL_CHECK(nl_fail(err, NILAS_INVALID, "the properties of %.200s would pass 1 MiB", slot->entry.name));
-    status = nl_record_encode(txn->catalog, &(nl_entry){.kind = NL_ENTRY_NAMESPACE, .properties = text},
-                              &txn->arena, out, err);
+    status = nl_record_of_namespace(txn->catalog, properties, &txn->arena, out, err);
 cleanup:
-    free(text);
     json_decref(properties);
     return status;
 }

@@ -207,34 +207,52 @@ typedef struct register_step {
     bool overwrite;
 } register_step;
 
-/* Two names over one folder would fight over its version hint. */
-static nilas_status is_folder_taken(nl_txn *txn, const nl_slot *slot, const char *folder, bool *out,
-                                    nilas_error *err)
+static bool shares_folder(const nl_entry *a, const nl_entry *b)
+{
+    return strcmp(a->folder, b->folder) == 0 && strcmp(a->name, b->name) != 0;
+}
+
+static nilas_status is_folder_shared(nl_txn *txn, const nl_slot *slot, bool *out, nilas_error *err)
 {
     nl_arena arena = {0};
     nl_entries entries = {0};
     nl_list_options options = {.recursive = true, .kinds = NL_ENTRY_TABLE};
     nilas_status status = nl_catalog_list(txn->catalog, &txn->base, &options, &arena, &entries, err);
-    *out = false;
-    for (size_t i = 0; i < entries.len; i++)
-        *out |= strcmp(entries.items[i].folder, folder) == 0 &&
-                strcmp(entries.items[i].name, slot->entry.name) != 0;
+    for (size_t i = 0; status == NILAS_OK && i < entries.len; i++) {
+        nl_slot *other = NULL;
+        if (shares_folder(&entries.items[i], &slot->entry))
+            status = nl_txn_slot_named(txn, entries.items[i].name, &other, err);
+    }
+    for (size_t i = 0; i < txn->slots.len; i++)
+        *out |= shares_folder(&nl_txn_slot_at(txn, i)->entry, &slot->entry);
     free(entries.items);
     nl_arena_free(&arena);
     return status;
 }
 
+nilas_status nl_slot_avoid_shared_folder(nl_txn *txn, nl_slot *slot, nilas_error *err)
+{
+    nl_entry before;
+    nl_entry entry = slot->entry;
+    bool unfit = !nl_catalog_owns(txn->catalog, entry.folder);
+    NL_TRY(nl_record_decode(txn->catalog, slot->key, slot->base, &txn->arena, &before, err));
+    if (!unfit && strcmp(before.folder, entry.folder) != 0) NL_TRY(is_folder_shared(txn, slot, &unfit, err));
+    if (!unfit) return NILAS_OK;
+    NL_TRY(nl_slot_new_folder(txn, slot, &entry.folder, err));
+    return nl_slot_set_entry(txn, slot, &entry, NULL, err);
+}
+
 static nilas_status run_register(nl_txn *txn, void *arg, nilas_error *err)
 {
     const register_step *step = arg;
-    nl_entry entry = step->entry;
     nl_slot *slot = NULL;
     NL_TRY(nl_txn_slot_named(txn, step->name, &slot, err));
-    if (!step->overwrite || slot->entry.kind != entry.kind) NL_TRY(nl_slot_expect_free(txn, slot, err));
-    bool needs_folder = !nl_catalog_owns(txn->catalog, entry.folder);
-    if (!needs_folder) NL_TRY(is_folder_taken(txn, slot, entry.folder, &needs_folder, err));
-    if (needs_folder) NL_TRY(nl_slot_new_folder(txn, slot, &entry.folder, err));
-    return nl_slot_set_entry(txn, slot, &entry, NULL, err);
+    if (!step->overwrite || slot->entry.kind != step->entry.kind) NL_TRY(nl_slot_expect_free(txn, slot, err));
+    NL_TRY(nl_slot_set_entry(txn, slot, &step->entry, NULL, err));
+    nilas_status status = nl_slot_avoid_shared_folder(txn, slot, err);
+    /* The slot has changed, and the step will not be kept. */
+    if (status != NILAS_OK) txn->finished = true;
+    return status;
 }
 
 nilas_status nl_txn_register(nl_txn *txn, nl_entry_kind kind, const char *name, const char *metadata_location,

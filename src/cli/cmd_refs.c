@@ -1,0 +1,150 @@
+#include "base/str.h"
+#include "catalog/history.h"
+#include "cli/show.h"
+
+static void show_refs(cli *cli, const json_t *refs, nl_buf *rows)
+{
+    for (size_t i = 0; i < json_array_size(refs); i++) {
+        const json_t *ref = json_array_get(refs, i);
+        const char *name = nl_json_str(ref, "name", "");
+        bool current = nl_str_equal(name, cli_ref(cli));
+        if (nl_str_equal(nl_json_str(ref, "type", NULL), "branch"))
+            nl_buf_put_str(rows, current ? "* " : "  ");
+        nl_buf_printf(rows, "%s%s%s\t", cli_colour(cli, current ? CLI_GREEN : CLI_PLAIN), name,
+                      cli_colour(cli, CLI_PLAIN));
+        cli_put_id(cli, rows, ref, "commit");
+        nl_buf_put_u8(rows, '\t');
+        cli_put_subject(rows, nl_json_str(ref, "message", ""));
+        nl_buf_put_u8(rows, '\n');
+    }
+}
+
+static void show_edited_ref(cli *cli, const json_t *ref, nl_buf *rows)
+{
+    bool dropped = cli_flag(cli, "drop");
+    nl_buf_printf(rows, "%s %s %s%s at ", dropped ? "Dropped" : "Created", nl_json_str(ref, "type", ""),
+                  nl_json_str(ref, "name", ""), dropped ? ", which was" : "");
+    cli_put_id(cli, rows, ref, "commit");
+    nl_buf_put_u8(rows, '\n');
+}
+
+static nilas_status run_ref(cli *cli, nl_ref_kind kind, nilas_error *err)
+{
+    const char *name = cli_argument(cli, 0);
+    const char *at = cli_argument(cli, 1);
+    bool drop = cli_flag(cli, "drop");
+    if (drop && (!name || at)) return cli_usage(cli, err, "--drop takes one name");
+    cli_warehouse warehouse = {0};
+    json_t *result = NULL;
+    nilas_status status = cli_warehouse_open(cli, &warehouse, err);
+    if (status == NILAS_OK && !name)
+        status = nl_refs_list(warehouse.catalog, kind, &result, err);
+    else if (status == NILAS_OK && drop)
+        status = nl_ref_drop(cli_ctx(cli), warehouse.catalog, kind, name, &result, err);
+    else if (status == NILAS_OK)
+        status =
+            nl_ref_create(cli_ctx(cli), warehouse.catalog, kind, name, at ? at : warehouse.ref, &result, err);
+    cli_warehouse_close(&warehouse);
+    return cli_show_take(cli, status, result, name ? show_edited_ref : show_refs, err);
+}
+
+static nilas_status run_branch(cli *cli, nilas_error *err)
+{
+    return run_ref(cli, NL_REF_BRANCH, err);
+}
+
+static nilas_status run_tag(cli *cli, nilas_error *err)
+{
+    return run_ref(cli, NL_REF_TAG, err);
+}
+
+static void show_reset(cli *cli, const json_t *result, nl_buf *rows)
+{
+    nl_buf_printf(rows, "%s is now at ", nl_json_str(result, "branch", ""));
+    cli_put_id(cli, rows, result, "commit");
+    nl_buf_put_str(rows, "; it was at ");
+    cli_put_id(cli, rows, result, "previous");
+    nl_buf_put_u8(rows, '\n');
+}
+
+static nilas_status run_reset(cli *cli, nilas_error *err)
+{
+    cli_warehouse warehouse = {0};
+    json_t *result = NULL;
+    nilas_status status = cli_warehouse_open(cli, &warehouse, err);
+    if (status == NILAS_OK)
+        status =
+            nl_ref_reset(cli_ctx(cli), warehouse.catalog, warehouse.ref, cli_argument(cli, 0), &result, err);
+    cli_warehouse_close(&warehouse);
+    return cli_show_take(cli, status, result, show_reset, err);
+}
+
+static void show_reflog(cli *cli, const json_t *moves, nl_buf *rows)
+{
+    for (size_t i = 0; i < json_array_size(moves); i++) {
+        const json_t *move = json_array_get(moves, i);
+        cli_put_id(cli, rows, move, nl_json_str(move, "commit", NULL) ? "commit" : "previous");
+        nl_buf_put_u8(rows, '\t');
+        cli_put_time(rows, move);
+        nl_buf_printf(rows, "\t%s\t%s\t", nl_json_str(move, "ref", ""), nl_json_str(move, "action", ""));
+        cli_put_subject(rows, nl_json_str(move, "message", ""));
+        nl_buf_put_u8(rows, '\n');
+    }
+}
+
+static nilas_status run_reflog(cli *cli, nilas_error *err)
+{
+    cli_warehouse warehouse = {0};
+    json_t *result = NULL;
+    int64_t limit = 0;
+    const char *name = cli_argument(cli, 0) ? cli_argument(cli, 0) : cli_value(cli, "ref");
+    NL_TRY(cli_integer(cli, "limit", 1, INT64_MAX, &limit, err));
+    nilas_status status = cli_warehouse_open(cli, &warehouse, err);
+    if (status == NILAS_OK) status = nl_reflog_list(warehouse.catalog, name, (size_t)limit, &result, err);
+    cli_warehouse_close(&warehouse);
+    return cli_show_take(cli, status, result, show_reflog, err);
+}
+
+const cli_command cli_ref_commands[] = {
+    {.name = "branch",
+     .arguments = "[NAME [FROM]]",
+     .max_arguments = 2,
+     .summary = "List, make or drop branches of the whole warehouse",
+     .details = "A branch starts at FROM, else at --ref, and copies no data. Work on it with --ref NAME or "
+                "NILAS_REF.",
+     .example = "nilas branch dev\nnilas branch fix main~2\nnilas branch dev --drop",
+     .options = (const cli_option[]){{.name = "drop", .help = "Drop the branch"}, {0}},
+     .shared = CLI_WAREHOUSE,
+     .run = run_branch},
+    {.name = "tag",
+     .arguments = "[NAME [AT]]",
+     .max_arguments = 2,
+     .summary = "List, make or drop tags of the whole warehouse",
+     .details =
+         "A tag names the commit at AT, else at --ref. It never moves, and gc keeps all that it needs.",
+     .example = "nilas tag q3-report\nnilas tag before-fix main@2024-05-01T12:00",
+     .options = (const cli_option[]){{.name = "drop", .help = "Drop the tag"}, {0}},
+     .shared = CLI_WAREHOUSE,
+     .run = run_tag},
+    {.name = "reset",
+     .arguments = "REF",
+     .min_arguments = 1,
+     .max_arguments = 1,
+     .summary = "Point the --ref branch at another commit",
+     .details = "No commit is made. The reflog shows where the branch was, so another reset undoes this one.",
+     .example = "nilas reset main~1\nnilas reset main --ref dev",
+     .shared = CLI_WAREHOUSE,
+     .run = run_reset},
+    {.name = "reflog",
+     .arguments = "[NAME]",
+     .max_arguments = 1,
+     .summary = "Show every move of the branches and tags, or of one",
+     .details = "It also lists dropped branches, with their last commit, until gc passes its --keep.",
+     .example = "nilas reflog\nnilas reflog main -n 5",
+     .options =
+         (const cli_option[]){{.name = "limit", .value = "N", .help = "Only the newest N", .letter = 'n'},
+                              {0}},
+     .shared = CLI_WAREHOUSE,
+     .run = run_reflog},
+    {0},
+};

@@ -1,0 +1,55 @@
+#include "cli/show.h"
+
+nilas_status cli_show_take(cli *cli, nilas_status status, json_t *result,
+                           void (*show)(struct cli *cli, const json_t *result, nl_buf *rows),
+                           nilas_error *err)
+{
+    if (!result) return status;
+    if (cli_wants_json(cli)) {
+        NL_TRY(cli_print_json_take(cli, result, err));
+        return status;
+    }
+    nl_buf rows = {0};
+    show(cli, result, &rows);
+    cli_print_columns(cli, nl_buf_cstr(&rows));
+    bool failed = rows.failed;
+    nl_buf_free(&rows);
+    json_decref(result);
+    NL_TRY_ALLOC(!failed);
+    return status;
+}
+
+static void put_tame(nl_buf *rows, const char *text, size_t len)
+{
+    for (size_t i = 0; i < len; i++)
+        nl_buf_put_u8(rows, (uint8_t)text[i] < ' ' || text[i] == 0x7f ? ' ' : (uint8_t)text[i]);
+}
+
+void cli_put_line(nl_buf *rows, const char *text)
+{
+    put_tame(rows, text, strlen(text));
+}
+
+void cli_put_subject(nl_buf *rows, const char *message)
+{
+    put_tame(rows, message, strcspn(message, "\n"));
+}
+
+void cli_put_id(cli *cli, nl_buf *rows, const json_t *object, const char *key)
+{
+    nl_buf_printf(rows, "%s%.*s%s", cli_colour(cli, CLI_YELLOW), NL_ID_SHORT, nl_json_str(object, key, "-"),
+                  cli_colour(cli, CLI_PLAIN));
+}
+
+void cli_put_time(nl_buf *rows, const json_t *object)
+{
+    const char *time = nl_json_str(object, "timestamp", "");
+    nl_buf_printf(rows, "%.*sZ", (int)strcspn(time, ".Z"), time);
+}
+
+void cli_put_count(nl_buf *rows, int64_t count, const char *noun)
+{
+    char text[CLI_NUMBER_SIZE];
+    nl_buf_printf(rows, "%s %s%s", count < 0 ? "?" : cli_count_text(count, text), noun,
+                  count == 1 ? "" : "s");
+}
