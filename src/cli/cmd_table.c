@@ -1,8 +1,7 @@
 #include "base/str.h"
 #include "catalog/history.h"
 #include "cli/show.h"
-#include "iceberg/schema.h"
-#include "source/source.h"
+#include "iceberg/metadata.h"
 
 static void show_names(cli *cli, const json_t *names, nl_buf *rows)
 {
@@ -164,7 +163,7 @@ static nilas_status edit_register(cli *cli, nl_txn *txn, nilas_error *err)
 {
     char *file = NULL;
     NL_TRY(nl_txn_ensure_parents(txn, cli_argument(cli, 0), err));
-    NL_TRY(nl_source_find_metadata(cli_ctx(cli), cli_argument(cli, 1), &file, err));
+    NL_TRY(nl_metadata_find(cli_ctx(cli), cli_argument(cli, 1), &file, err));
     nilas_status status =
         nl_txn_register(txn, NL_ENTRY_TABLE, cli_argument(cli, 0), file, cli_flag(cli, "overwrite"), err);
     free(file);
