@@ -1,0 +1,46 @@
+"""Apache Iceberg tables under git-like history, their changes into FalkorDB, and archives."""
+
+from nilas._ffi import decode as _decode
+from nilas._ffi import lib as _lib
+from nilas.errors import (
+    CancelledError,
+    CheckFailedError,
+    ConflictError,
+    CorruptError,
+    Error,
+    ExistsError,
+    InvalidError,
+    NotFoundError,
+    OutOfMemoryError,
+    StorageError,
+    UnsupportedError,
+)
+from nilas.graph import Graph
+from nilas.rows import Rows
+from nilas.table import Table, read_table
+from nilas.transaction import Transaction
+from nilas.warehouse import Warehouse, init, open
+
+__version__ = _decode(_lib.nilas_version())
+
+__all__ = [
+    "CancelledError",
+    "CheckFailedError",
+    "ConflictError",
+    "CorruptError",
+    "Error",
+    "ExistsError",
+    "Graph",
+    "InvalidError",
+    "NotFoundError",
+    "OutOfMemoryError",
+    "Rows",
+    "StorageError",
+    "Table",
+    "Transaction",
+    "UnsupportedError",
+    "Warehouse",
+    "init",
+    "open",
+    "read_table",
+]

@@ -1,0 +1,64 @@
+"""Rows as an Arrow stream."""
+
+from collections.abc import Callable
+from ctypes import c_void_p
+from typing import TYPE_CHECKING
+
+from nilas._ffi import Context, new_stream
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
+
+class _Opened:
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._capsule
+
+
+class Rows:
+    """Rows of one fixed version, read anew for each consumer and handed over with no copy.
+
+    PyArrow, Polars, pandas and DuckDB take it as it is: `duckdb.sql("SELECT count(*) FROM rows")`."""
+
+    def __init__(self, start: Callable[[Context, c_void_p], None], threads: int | None) -> None:
+        self._start = start
+        self._threads = threads
+
+    def _open(self, context: Context) -> object:
+        capsule, address = new_stream()
+        self._start(context, address)
+        return capsule
+
+    def _context(self) -> Context:
+        # A consumer may wait for our threads while it holds the GIL, so they must never call into Python.
+        return Context(self._threads, logs=False)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        with self._context() as context:
+            return self._open(context)
+
+    def to_batches(self) -> "pyarrow.RecordBatchReader":
+        """A batch at a time, in flat memory."""
+        import pyarrow
+
+        return pyarrow.RecordBatchReader.from_stream(self)
+
+    def to_arrow(self) -> "pyarrow.Table":
+        import pyarrow
+
+        with self._context() as context:
+            return pyarrow.RecordBatchReader.from_stream(_Opened(self._open(context))).read_all()
+
+    def to_polars(self) -> "polars.DataFrame":
+        import polars
+
+        with self._context() as context:
+            return polars.DataFrame(_Opened(self._open(context)))
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        return self.to_arrow().to_pandas()

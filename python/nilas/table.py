@@ -1,0 +1,84 @@
+"""One version of a table."""
+
+from collections.abc import Iterable
+from ctypes import byref, c_int64
+from datetime import datetime
+
+
+from nilas._ffi import Context, Handle, Json, StrPath, call, call_json, decode, lib, names
+from nilas._structs import ScanOptions
+from nilas.errors import InvalidError
+from nilas.rows import Rows
+
+AsOf = int | str | datetime
+"""A snapshot id, a branch or tag of the table, or a time; UTC unless it has an offset."""
+
+
+def as_of_text(as_of: AsOf | None) -> str | None:
+    if as_of is None:
+        return None
+    return as_of.isoformat() if isinstance(as_of, datetime) else str(as_of)
+
+
+def _scan_options(columns: str | Iterable[str] | None, where: str | None, as_of: AsOf | None, limit: int | None) -> ScanOptions:
+    if limit is not None and limit < 0:
+        raise InvalidError(f"the limit must not be negative, and is {limit}")
+    return ScanOptions(columns=names(columns), where=where, as_of=as_of_text(as_of), limit=limit, has_limit=limit is not None)
+
+
+class Table:
+    """It never changes: ask the warehouse again to see later commits."""
+
+    def __init__(self, threads: int | None) -> None:
+        self._handle = Handle(lib.nilas_table_free)
+        self._threads = threads
+
+    @property
+    def metadata_location(self) -> str | None:
+        """The file by which other engines open this version; None for a Parquet file."""
+        location = lib.nilas_table_metadata_location(self._handle.pointer())
+        return None if location is None else decode(location)
+
+    @property
+    def metadata(self) -> Json:
+        return call_json(lib.nilas_table_metadata, self._handle)
+
+    def snapshot_id(self, as_of: AsOf | None = None) -> int | None:
+        """None when the table has no snapshot yet."""
+        found = c_int64()
+        call(lib.nilas_table_snapshot, self._handle, as_of_text(as_of), byref(found))
+        return None if found.value == -1 else found.value
+
+    def scan(
+        self, columns: str | Iterable[str] | None = None, *, where: str | None = None, as_of: AsOf | None = None, limit: int | None = None
+    ) -> Rows:
+        options = _scan_options(columns, where, as_of, limit)
+        return Rows(lambda context, out: call(lib.nilas_table_scan, context, self._handle, options, out), self._threads)
+
+    def count(self, *, where: str | None = None, as_of: AsOf | None = None) -> int:
+        found = c_int64()
+        with Context(self._threads) as context:
+            call(lib.nilas_table_count, context, self._handle, _scan_options(None, where, as_of, None), byref(found))
+        return found.value
+
+    def changes(
+        self, since: AsOf | None, to: AsOf | None = None, *, columns: str | Iterable[str] | None = None, where: str | None = None
+    ) -> Rows:
+        """The rows that differ, with a column `_change`: "delete" or "insert". None is the empty table."""
+        options = _scan_options(columns, where, to, None)
+        start = as_of_text(since)
+        return Rows(lambda context, out: call(lib.nilas_table_changes, context, self._handle, start, options, out), self._threads)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.scan().__arrow_c_stream__()
+
+    def __repr__(self) -> str:
+        return f"<nilas.Table {self.metadata_location or 'of a Parquet file'}>"
+
+
+def read_table(path: StrPath, *, threads: int | None = None) -> Table:
+    """Any engine's table by its folder or a metadata file, or a Parquet file, with no warehouse."""
+    table = Table(threads)
+    with Context(threads) as context:
+        call(lib.nilas_table_load_path, context, path, table._handle.out())
+    return table
