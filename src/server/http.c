@@ -155,8 +155,8 @@ static bool admit(nl_request *request)
 static enum MHD_Result receive(transport *http, connection *client, const char *data, size_t len)
 {
     client->upload_bytes += len;
-    if ((http->upload_bytes += len) > UPLOADS_MAX_BYTES || client->upload_bytes > NL_REQUEST_MAX_BYTES)
-        return MHD_NO;
+    size_t total_bytes = atomic_fetch_add(&http->upload_bytes, len) + len;
+    if (total_bytes > UPLOADS_MAX_BYTES || client->upload_bytes > NL_REQUEST_MAX_BYTES) return MHD_NO;
     nl_buf_put(&client->request.upload, data, len);
     return client->request.upload.failed ? MHD_NO : MHD_YES;
 }

@@ -183,8 +183,8 @@ def test_a_transaction_is_one_commit_or_nothing(server, nilas):
     assert ["moved" in properties(server, name) for name in "ab"] == [False, False]
 
     server.request("POST", "/v1/main/transactions/commit", transaction(uuids["b"]), code=204)
-    head, *rest = nilas.json("log")
-    assert (head["tables"], rest) == (["db.a", "db.b"], before)
+    head = nilas.json("log")[0]
+    assert (head["tables"], head["parents"]) == (["db.a", "db.b"], [before[0]["commit"]])
 
 
 def test_a_retry_with_its_key_gets_the_first_reply(server, nilas):
@@ -199,7 +199,7 @@ def test_a_retry_with_its_key_gets_the_first_reply(server, nilas):
     assert [server.post(T, commit, headers=key)] * 8 == replies
     assert replies[0]["metadata"]["current-snapshot-id"] == 2**63 - 1
     assert properties(server)["later"] == "yes"
-    assert len(nilas.json("table", "log", "db.t")) == 1
+    assert len(server.get(T)["metadata"]["snapshots"]) == 1
     assert server.refuses(409, "POST", T, add_snapshot(location, 7))["type"] == "CommitFailedException"
 
 
