@@ -36,6 +36,10 @@ nilas_status nl_log_list(nl_catalog *catalog, const nl_log_options *options, jso
  * has collected either. */
 nilas_status nl_log_show(nl_ctx *ctx, nl_catalog *catalog, const char *ref, json_t **out, nilas_error *err);
 
+/* What `at` is a change to: its merge base with main or, if main holds it, its first parent. */
+nilas_status nl_log_fork_point(nl_catalog *catalog, const nl_revision *at, nl_revision *out,
+                               nilas_error *err);
+
 /* {"from", "to", "changes": [CHANGE]}, by name. A CHANGE is {"name", "type": "table"|"view"|"namespace",
  * "change": "added"|"dropped"|"modified"|"renamed", "from": SIDE|null, "to": SIDE|null}, and for a table also
  * "columns": [{"name", "change", "from", "to"}]. A SIDE has "name"; a table's also has "metadata_location",

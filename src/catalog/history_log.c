@@ -145,3 +145,22 @@ cleanup:
     json_decref(list);
     return status;
 }
+
+nilas_status nl_log_fork_point(nl_catalog *catalog, const nl_revision *at, nl_revision *out, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_db_txn txn = {0};
+    nl_ids bases = {0};
+    nl_commit commit;
+    nl_id main;
+    NL_CHECK(nl_db_read(catalog->db, &txn, err));
+    NL_CHECK(nl_resolve_commit(&txn, NL_MAIN_BRANCH, &main, NULL, err));
+    NL_CHECK(nl_commit_load(&txn, &at->commit, &commit, err));
+    NL_CHECK(nl_commit_bases(&txn, &main, &at->commit, &bases, err));
+    const nl_id *point = bases.len && !nl_id_equal(bases.items, &at->commit) ? bases.items : &commit.parent;
+    status = nl_commit_version(&txn, nl_id_is_zero(point) ? &at->commit : point, out, err);
+cleanup:
+    nl_db_end(&txn);
+    free(bases.items);
+    return status;
+}

@@ -193,7 +193,7 @@ static json_t *result_json(const nl_txn *txn, const merger *merge, nilas_status 
 {
     const char *word = nl_id_is_zero(&txn->links.forward_to.commit) ? "merged" : "fast-forward";
     if (!result->changed) word = "up-to-date";
-    if (status != NILAS_OK) word = "conflict";
+    if (status != NILAS_OK) word = status == NILAS_CONFLICT ? "conflict" : "check-failed";
     return json_pack("{ss ss so sb sO sO}", "result", word, "branch", txn->branch, "commit",
                      nl_id_json(&result->version.commit), "dry_run", merge->options->dry_run, "tables",
                      merge->report.tables, "conflicts", merge->report.conflicts);
@@ -211,7 +211,7 @@ static nilas_status perform(nl_ctx *ctx, nl_catalog *catalog, merger merge, json
     NL_CHECK_ALLOC(merge.report.tables && merge.report.conflicts);
     NL_CHECK(nl_txn_begin(ctx, catalog, merge.options->into, &txn, err));
     status = work_and_commit(txn, &merge, &result, err);
-    if (out && (status == NILAS_OK || status == NILAS_CONFLICT)) {
+    if (out && (status == NILAS_OK || status == NILAS_CONFLICT || status == NILAS_CHECK_FAILED)) {
         *out = result_json(txn, &merge, status, &result);
         NL_CHECK_ALLOC(*out);
     }

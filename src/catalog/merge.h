@@ -1,12 +1,13 @@
 /* Bringing changes from one version into a branch. Each call makes at most one commit, and is worked out
  * again if the branch moves meanwhile.
  *
- * Each gives {"result": "merged"|"fast-forward"|"up-to-date"|"conflict", "branch", "commit", "dry_run",
- * "tables": [{"name", "action"}], "conflicts": [{"name", "reason"}]}. An action is "added", "dropped",
- * "renamed", "updated", "combined" or "kept"; a table has "history_replaced" when the snapshot that the
- * branch had is no ancestor of its new one. `out` may be NULL. It is also set on NILAS_CONFLICT, when
- * nothing was changed and the error names each table and reason; so start it as NULL and always release it.
- */
+ * Each gives {"result": "merged"|"fast-forward"|"up-to-date"|"conflict"|"check-failed", "branch", "commit",
+ * "dry_run", "tables": [{"name", "action"}], "conflicts": [{"name", "reason"}]}. An action is "added",
+ * "dropped", "renamed", "updated", "combined" or "kept"; a table has "history_replaced" when the snapshot
+ * that the branch had is no ancestor of its new one.
+ *
+ * `out` may be NULL. It is also set on NILAS_CONFLICT and NILAS_CHECK_FAILED, when nothing was changed and
+ * the error names each table and reason; so start it as NULL and always release it. */
 #ifndef NL_CATALOG_MERGE_H
 #define NL_CATALOG_MERGE_H
 

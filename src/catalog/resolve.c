@@ -5,6 +5,7 @@
 #include "catalog/refs.h"
 
 #define MIN_PREFIX_DIGITS 4
+#define MIN_GIT_DIGITS 7
 #define MAX_REF_BYTES 4096
 #define META_PREFIX "meta:"
 
@@ -111,7 +112,11 @@ static nilas_status has_meta(const nl_commit *commit, const char *key, size_t ke
     *out = false;
     if (strcmp(commit->meta, "{}") == 0) return NILAS_OK;
     NL_TRY(nl_json_parse(nl_view_str(commit->meta), "a commit's meta", &meta, err));
-    *out = nl_str_equal(json_string_value(json_object_getn(meta, key, key_len)), key + key_len + 1);
+    const char *value = json_string_value(json_object_getn(meta, key, key_len));
+    const char *wanted = key + key_len + 1;
+    /* People name git commits by their first digits. */
+    bool abbreviates = nl_starts_with(key, "git-sha=") && strlen(wanted) >= MIN_GIT_DIGITS;
+    *out = value && (abbreviates ? nl_starts_with(value, wanted) : strcmp(value, wanted) == 0);
     json_decref(meta);
     return NILAS_OK;
 }
