@@ -3,6 +3,7 @@
 #include "base/str.h"
 #include "io/path.h"
 
+#define METADATA_SUFFIX ".metadata.json"
 #define MAX_ROUNDS 100
 #define MAX_HINT_BYTES 4096
 
@@ -21,8 +22,10 @@ nilas_status nl_hint_repair(nl_ctx *ctx, const nl_entry *entry, const char *loca
 {
     nl_buf text = {0};
     const char *name = nl_path_name(entry->metadata_location);
-    bool right = nl_file_load(ctx, location, MAX_HINT_BYTES, &text, NULL) == NILAS_OK &&
-                 nl_view_equal(nl_view_trim(nl_buf_view(&text)), nl_view_of(name, strcspn(name, ".")));
+    bool right = nl_ends_with(name, METADATA_SUFFIX) &&
+                 nl_file_load(ctx, location, MAX_HINT_BYTES, &text, NULL) == NILAS_OK &&
+                 nl_view_equal(nl_view_trim(nl_buf_view(&text)),
+                               nl_view_of(name, strlen(name) - strlen(METADATA_SUFFIX)));
     nl_buf_free(&text);
     return right ? NILAS_OK : nl_metadata_write_hint(ctx, entry->metadata_location, err);
 }

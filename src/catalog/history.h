@@ -47,6 +47,9 @@ nilas_status nl_log_fork_point(nl_catalog *catalog, const nl_revision *at, nl_re
 nilas_status nl_diff(nl_ctx *ctx, nl_catalog *catalog, const char *from, const char *to, json_t **out,
                      nilas_error *err);
 
+/* The full names that nl_catalog_list() gives, as a list of strings. */
+nilas_status nl_names_list(nl_catalog *catalog, const nl_revision *at, const nl_list_options *options,
+                           json_t **out, nilas_error *err);
 /* {"name", "uuid", "location", "metadata_location", "format_version", "current_snapshot_id", "schema",
  * "partition_spec", "properties", "snapshots", "rows", "data_files", "bytes"} */
 nilas_status nl_table_describe(nl_ctx *ctx, nl_catalog *catalog, const nl_revision *at, const char *name,

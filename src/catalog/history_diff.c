@@ -36,6 +36,25 @@ static json_t *take_text(nl_buf *text)
     return value;
 }
 
+nilas_status nl_names_list(nl_catalog *catalog, const nl_revision *at, const nl_list_options *options,
+                           json_t **out, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_arena arena = {0};
+    nl_entries entries = {0};
+    json_t *names = json_array();
+    NL_CHECK_ALLOC(names);
+    NL_CHECK(nl_catalog_list(catalog, at, options, &arena, &entries, err));
+    for (size_t i = 0; i < entries.len; i++)
+        NL_CHECK_ALLOC(json_array_append_new(names, nl_json_text(entries.items[i].name)) == 0);
+    *out = json_incref(names);
+cleanup:
+    json_decref(names);
+    free(entries.items);
+    nl_arena_free(&arena);
+    return status;
+}
+
 nilas_status nl_table_describe(nl_ctx *ctx, nl_catalog *catalog, const nl_revision *at, const char *name,
                                json_t **out, nilas_error *err)
 {

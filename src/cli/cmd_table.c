@@ -3,37 +3,18 @@
 #include "cli/show.h"
 #include "iceberg/metadata.h"
 
-static void show_names(cli *cli, const json_t *names, nl_buf *rows)
-{
-    (void)cli;
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        cli_put_line(rows, json_string_value(json_array_get(names, i)));
-        nl_buf_put_u8(rows, '\n');
-    }
-}
-
 static nilas_status run_list(cli *cli, nilas_error *err)
 {
-    nilas_status status = NILAS_OK;
     cli_warehouse warehouse = {0};
-    nl_arena arena = {0};
-    nl_entries entries = {0};
+    json_t *names = NULL;
     nl_list_options options = {.parent = cli_argument(cli, 0),
                                .recursive = true,
                                .kinds = cli_flag(cli, "views") ? NL_ENTRY_VIEW : NL_ENTRY_TABLE};
-    json_t *names = json_array();
-    NL_CHECK_ALLOC(names);
-    NL_CHECK(cli_warehouse_read(cli, &warehouse, err));
-    NL_CHECK(nl_catalog_list(warehouse.catalog, &warehouse.version, &options, &arena, &entries, err));
-    for (size_t i = 0; i < entries.len; i++)
-        NL_CHECK_ALLOC(json_array_append_new(names, nl_json_text(entries.items[i].name)) == 0);
-    status = cli_show_take(cli, NILAS_OK, json_incref(names), show_names, err);
-cleanup:
-    json_decref(names);
-    free(entries.items);
-    nl_arena_free(&arena);
+    nilas_status status = cli_warehouse_read(cli, &warehouse, err);
+    if (status == NILAS_OK)
+        status = nl_names_list(warehouse.catalog, &warehouse.version, &options, &names, err);
     cli_warehouse_close(&warehouse);
-    return status;
+    return cli_show_take(cli, status, names, cli_show_lines, err);
 }
 
 static void put_fact(nl_buf *rows, const char *label, const char *text)

@@ -36,14 +36,6 @@ static nilas_status run_init(cli *cli, nilas_error *err)
     return cli_show_take(cli, NILAS_OK, result, show_init, err);
 }
 
-static void put_lines(const json_t *lines, nl_buf *rows)
-{
-    for (size_t i = 0; i < json_array_size(lines); i++) {
-        cli_put_line(rows, json_string_value(json_array_get(lines, i)));
-        nl_buf_put_u8(rows, '\n');
-    }
-}
-
 static void put_files(const json_t *result, const char *count_key, const char *bytes_key, nl_buf *rows)
 {
     char text[CLI_NUMBER_SIZE];
@@ -53,7 +45,7 @@ static void put_files(const json_t *result, const char *count_key, const char *b
 
 static void show_gc(cli *cli, const json_t *result, nl_buf *rows)
 {
-    put_lines(json_object_get(result, "files"), rows);
+    cli_show_lines(cli, json_object_get(result, "files"), rows);
     nl_buf_put_str(rows, cli_flag(cli, "dry-run") ? "Would delete " : "Deleted ");
     put_files(result, "deleted_files", "deleted_bytes", rows);
     nl_buf_put_str(rows, "; kept ");
@@ -83,8 +75,8 @@ static nilas_status run_gc(cli *cli, nilas_error *err)
 
 static void show_fsck(cli *cli, const json_t *result, nl_buf *rows)
 {
-    (void)cli;
-    put_lines(json_object_get(result, "problems"), rows);
+
+    cli_show_lines(cli, json_object_get(result, "problems"), rows);
     nl_buf_put_str(rows, "Checked ");
     cli_put_count(rows, nl_json_int(result, "commits", 0), "commit");
     nl_buf_put_str(rows, " and ");

@@ -53,3 +53,12 @@ void cli_put_count(nl_buf *rows, int64_t count, const char *noun)
     nl_buf_printf(rows, "%s %s%s", count < 0 ? "?" : cli_count_text(count, text), noun,
                   count == 1 ? "" : "s");
 }
+
+void cli_show_lines(cli *cli, const json_t *lines, nl_buf *rows)
+{
+    (void)cli;
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        cli_put_line(rows, json_string_value(json_array_get(lines, i)));
+        nl_buf_put_u8(rows, '\n');
+    }
+}

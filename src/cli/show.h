@@ -10,6 +10,9 @@ nilas_status cli_show_take(cli *cli, nilas_status status, json_t *result,
                            void (*show)(struct cli *cli, const json_t *result, nl_buf *rows),
                            nilas_error *err);
 
+/* A list of strings, one to a line. */
+void cli_show_lines(cli *cli, const json_t *lines, nl_buf *rows);
+
 /* Stored text on one line, with control characters as spaces so that it cannot drive a terminal. */
 void cli_put_line(nl_buf *rows, const char *text);
 /* The first line of a commit's message. */

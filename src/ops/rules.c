@@ -211,16 +211,15 @@ cleanup:
  */
 static nilas_status identity_columns(nl_version from, nl_version to, nl_field **out, nilas_error *err)
 {
-    nl_field *key = NULL;
-    NL_TRY(nl_key_columns(to.metadata, NULL, &key, err));
-    nilas_status status = nl_changes_schema(from, to, out, err);
-    for (size_t i = status == NILAS_OK ? (*out)->child_count : 0; i--;) {
-        int32_t id = (*out)->children[i]->id;
-        if (nl_field_index_of_id(from.metadata->schema->root, id) < 0 ||
-            (key && nl_field_index_of_id(key, id) < 0))
-            nl_field_remove(*out, i);
-    }
-    nl_field_free(key);
+    nl_field *schema = NULL;
+    NL_TRY(nl_key_columns(to.metadata, NULL, &schema, err));
+    if (!schema) schema = nl_field_copy(to.metadata->schema->root);
+    NL_TRY_ALLOC(schema);
+    for (size_t i = schema->child_count; i--;)
+        if (nl_field_index_of_id(from.metadata->schema->root, schema->children[i]->id) < 0)
+            nl_field_remove(schema, i);
+    nilas_status status = nl_changes_schema(schema, from, out, err);
+    nl_field_free(schema);
     return status;
 }
 
