@@ -1,0 +1,218 @@
+"""Live archives: the index in Iceberg, resuming, and seal."""
+
+import hashlib
+import random
+import shutil
+import signal
+import time
+
+import pytest
+
+from support import faults, trees
+from support.trees import MIB
+
+GROW = ("archive", "compress", "-i", "tree", "-o", "disk/a.blobs", "--meta-format", "iceberg", "-w", "disk/lake")
+OFTEN = ("--commit-every", "1ms")
+SEAL = ("archive", "seal", "-i", "disk/a.blobs", "-w", "disk/lake", "-o", "sealed.nar")
+LAKE = ("-w", "disk/lake")
+
+
+@pytest.fixture
+def tree(cli):
+    (cli.cwd / "disk").mkdir()
+    rng = random.Random(1)
+    files = {f"d{index % 4}/f{index:02}": trees.prose(rng, 100_000) for index in range(40)}
+    return trees.write(cli.cwd / "tree", {**files, "large": trees.prose(rng, 2 * MIB + 1)})
+
+
+def one_shot(cli, *args):
+    cli("archive", "compress", "-i", "tree", "-o", "one-shot.nar", *args)
+    return (cli.cwd / "one-shot.nar").read_bytes()
+
+
+def sealed(cli, *args):
+    cli(*SEAL, *args)
+    return (cli.cwd / "sealed.nar").read_bytes()
+
+
+@pytest.mark.parametrize(("seed", "options"), [(1, ()), (2, ()), (3, ("--preserve", "--level", 1))])
+def test_seal_equals_one_shot_after_kills_edits_and_removals(cli, seed, options):
+    rng = random.Random(seed)
+    tree, disk = cli.cwd / "tree", trees.write(cli.cwd / "disk", {})
+    cli("init", disk / "lake")
+    kills = 0
+    for run in range(4):
+        for _ in range(2):
+            trees.mutate(tree, rng, 20 if run else 50)
+            command = cli.command(*GROW, *OFTEN, *options, "--threads", rng.randint(1, 4))
+            outcome = faults.run(command, disk, "kill", rng.randint(1, 70), cli.env, cli.cwd)
+            assert outcome.returncode in (0, -signal.SIGKILL), outcome.stderr
+            kills += outcome.fired
+        cli(*GROW, *options)
+        assert sealed(cli) == one_shot(cli, *options)
+    assert kills >= 3
+    cli("archive", "extract", "-i", "sealed.nar", "-o", "out")
+    assert trees.snapshot(cli.cwd / "out", bool(options)) == trees.snapshot(tree, bool(options))
+
+
+@pytest.mark.parametrize("fault", ["power", "full"])
+def test_a_fault_loses_no_commit(cli, fault):
+    rng = random.Random(4)
+    disk = trees.write(cli.cwd / "disk", {})
+    trees.write(cli.cwd / "tree", {"a": "one", "b.gz": rng.randbytes(70_000)})
+    first, before = cli.json(*GROW)["commit"], one_shot(cli)
+    trees.write(cli.cwd / "tree", {"a": "two", "c.gz": rng.randbytes(70_000)})
+    after = one_shot(cli)
+    for outcome in cli.with_faults(fault, *GROW, "--commit-every", "1h", root=disk, stride=3):
+        assert sealed(cli) in ([after] if outcome.acknowledged else [before, after])
+        cli(*GROW)
+        assert (sealed(cli), sealed(cli, "--ref", first)) == (after, before)
+
+
+def stop_after_next_commit(cli, process, rows):
+    """Lets the process run in short spells, and leaves it stopped once the table has more than `rows`."""
+    while process.poll() is None:
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.02)
+        process.send_signal(signal.SIGSTOP)
+        for hint in (cli.cwd / "disk/lake").glob("**/version-hint.text"):
+            folder = hint.parent.parent
+            if "files" in folder.name and cli.count(folder) > rows:
+                return folder
+    pytest.fail(f"it ended: {process.communicate()}")
+
+
+def test_other_engines_see_the_count_rise_and_a_resume_redoes_nothing(cli, duckdb):
+    import polars
+
+    rng = random.Random(2)
+    (cli.cwd / "disk").mkdir()
+    trees.write(cli.cwd / "tree", {f"f{index:03}.gz": trees.prose(rng, 100_000) for index in range(150)})
+    level = ("--level", 12)
+    counts = [0]
+    with cli.start(*GROW, *OFTEN, *level, "--threads", 1) as process:
+        try:
+            table = stop_after_next_commit(cli, process, 0)
+            for _ in range(2):
+                assert stop_after_next_commit(cli, process, counts[-1]) == table
+                [(count,)] = duckdb.execute("SELECT count(path) FROM iceberg_scan(?)", [str(table)]).fetchall()
+                assert polars.scan_iceberg(str(table)).select("path").collect().height == count > counts[-1]
+                counts.append(count)
+        finally:
+            process.kill()
+    assert counts[-1] < 150
+    assert cli.json("table", "show", "archive.files", *LAKE)["location"] == str(table)
+    assert "resume" in cli.fails(*SEAL)
+    committed = cli.count("archive.files", *LAKE)
+    resumed = cli.json(*GROW, *level)
+    assert resumed["files_read"] == 150 - committed
+    assert resumed["bytes_written"] < (150 - committed + 1) * resumed["size"] / 150
+    assert resumed["dead_bytes"] < resumed["size"] / 10
+
+
+def test_a_second_run_does_only_the_changes(cli, tree, duckdb):
+    import polars
+
+    first = cli.json(*GROW, "-m", "First", "--meta", "run=1")
+    assert (first["files"], first["files_read"], first["dead_bytes"]) == (41, 41, 0)
+    again = cli.json(*GROW)
+    assert (again["files_read"], again["bytes_written"], again["commits"], again["commit"]) == (0, 0, 0, first["commit"])
+    before = one_shot(cli)
+
+    (tree / "large").touch()
+    assert cli.json(*GROW)["bytes_written"] == 0
+    trees.write(tree, {"d1/f01": "edited", "caf\udce9": "new"})
+    (tree / "d1/f05").unlink()
+    changed = cli.json(*GROW)
+    assert (changed["files_read"], changed["rows_replaced"], changed["rows_removed"]) == (2, 1, 1)
+    assert 0 < changed["bytes_written"] < first["bytes_written"] / 2
+    assert changed["dead_bytes"] > 0
+
+    table = cli.json("table", "show", "archive.files", *LAKE)["location"]
+    expected = sorted(
+        (name.replace("\udce9", "\\xe9"), len(content), hashlib.sha256(content).hexdigest())
+        for name, (content, _) in trees.snapshot(tree).items()
+        if content is not None
+    )
+    assert sorted(duckdb.execute("SELECT path, size, hash FROM iceberg_scan(?)", [table]).fetchall()) == expected
+    assert sorted(polars.scan_iceberg(table).select("path", "size", "hash").collect().rows()) == expected
+    after = one_shot(cli)
+    shutil.rmtree(tree)
+    assert (sealed(cli), sealed(cli, "--ref", "meta:run=1")) == (after, before)
+
+
+def test_branches_share_a_sidecar(cli, tree):
+    cli(*GROW)
+    cli("branch", "side", *LAKE)
+    trees.write(tree, {"d0/f00": "on the side"})
+    cli(*GROW, "--ref", "side")
+    side = one_shot(cli)
+    trees.write(tree, {"d0/f00": "on main"})
+    cli(*GROW)
+    assert (sealed(cli), sealed(cli, "--ref", "side")) == (one_shot(cli), side)
+
+
+def test_other_settings_start_afresh(cli, tree):
+    cli(*GROW)
+    assert "compressing everything again" in cli(*GROW, "--level", 1, "--preserve").stderr
+    assert sealed(cli) == one_shot(cli, "--level", 1, "--preserve")
+
+
+def test_an_empty_folder_and_one_that_holds_the_warehouse(cli):
+    trees.write(cli.cwd / "tree", {})
+    inside = ("-w", "tree/lake", "--namespace", "my.mirror")
+    for _ in range(2):
+        assert cli.json("archive", "compress", "-i", "tree", "-o", "tree/a.blobs", "--meta-format", "iceberg", *inside)["files"] == 0
+    assert cli.count("my.mirror.files", "-w", "tree/lake") == 0
+    assert cli.json("archive", "seal", "-i", "tree/a.blobs", "-o", "a.nar", *inside)["files"] == 0
+
+
+def test_a_sidecar_and_its_index_belong_together(cli, tree):
+    def grow(sidecar, *args):
+        return (*GROW[:5], sidecar, *GROW[6:], *args)
+
+    cli(*GROW)
+    sidecar = cli.cwd / "disk/a.blobs"
+    before = sidecar.read_bytes()
+    assert "another sidecar" in cli.fails(*grow("b.blobs"))
+    cli(*grow("b.blobs", "--namespace", "second"))
+    assert "another sidecar" in cli.fails(*grow("b.blobs"))
+    assert "another sidecar" in cli.fails(*SEAL, "--namespace", "second")
+    assert "no table third.files" in cli.fails(*SEAL, "--namespace", "third")
+    cli("load", "third.files", cli.file("rows.csv", "a\n1\n"), *LAKE)
+    assert "not part of a live archive" in cli.fails(*GROW, "--namespace", "third")
+    assert "would be lost" in cli.fails(*SEAL[:-1], sidecar)
+    assert "would be lost" in cli.fails(*GROW[:6])
+    assert "nilas archive seal" in cli.fails("archive", "list", sidecar)
+    one_shot(cli)
+    assert "is a sealed archive" in cli.fails(*grow("one-shot.nar"))
+    assert sidecar.read_bytes() == before
+
+    sidecar.write_bytes(before[:-1])
+    assert "cut off" in cli.fails(*GROW)
+    sidecar.write_bytes(before[:100] + bytes([before[100] ^ 1]) + before[101:])
+    assert "is damaged" in cli.fails(*SEAL)
+    assert not (cli.cwd / "sealed.nar").exists()
+
+
+def test_one_writer_at_a_time(cli, tree):
+    import fcntl
+
+    cli(*GROW)
+    with (cli.cwd / "disk/a.blobs").open("rb") as sidecar:
+        fcntl.flock(sidecar, fcntl.LOCK_EX)
+        assert "another process" in cli.fails(*GROW, code=3)
+        assert sealed(cli) == one_shot(cli)
+
+
+def test_rows_changed_by_hand_are_never_sealed_wrongly(cli, tree):
+    cli(*GROW)
+    cli("delete", "archive.files", "--where", "path = 'd1/f05'", *LAKE)
+    assert "changed by other means" in cli.fails(*SEAL)
+    cli("scan", "archive.files", "--where", "path = 'large'", "--format", "parquet", "-o", "row.parquet", *LAKE)
+    cli("load", "archive.files", "row.parquet", *LAKE)
+    assert "disagree on 'large'" in cli.fails(*SEAL)
+    cli(*GROW)
+    assert sealed(cli) == one_shot(cli)
+    cli("table", "alter", "archive.files", "--set", "nilas.archive.version=2", *LAKE)
+    assert "format version 2" in cli.fails(*SEAL)

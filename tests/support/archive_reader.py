@@ -1,0 +1,129 @@
+"""A reader of sealed archives, written from docs/archive-format.md and sharing nothing with nilas."""
+
+import hashlib
+import io
+import json
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import zstandard
+
+FILE, LINK, FOLDER = 1, 2, 3
+PIECE = 1 << 20
+REFERENCE = struct.Struct("<QII32s")
+FOOTER = struct.Struct("<48s48s48sQ32sQ8s32s")
+
+
+def sha256(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+class Page(io.BytesIO):
+    def varint(self) -> int:
+        value = shift = 0
+        while (byte := self.read(1)[0]) & 0x80:
+            value |= (byte & 0x7F) << shift
+            shift += 7
+        return value | byte << shift
+
+    def text(self) -> bytes:
+        return self.read(self.varint())
+
+    def more(self) -> bool:
+        return self.tell() < len(self.getbuffer())
+
+
+@dataclass
+class Entry:
+    path: bytes
+    kind: int
+    mode: int
+    seconds: int
+    nanoseconds: int
+    values: list[bytes]
+    target: bytes = b""
+    size: int = 0
+    hash: bytes = bytes(32)
+    offset: int = 0
+    blobs: tuple[bytes, ...] = ()
+
+
+def read_record(page: Page, previous: bytes) -> Entry:
+    path = previous[: page.varint()] + page.text()
+    kind, mode, zigzag, nanoseconds = page.read(1)[0], page.varint(), page.varint(), page.varint()
+    values = [page.text() for _ in range(page.varint())]
+    entry = Entry(path, kind, mode, (zigzag >> 1) ^ -(zigzag & 1), nanoseconds, values)
+    if kind == LINK:
+        entry.target = page.text()
+        entry.hash = sha256(entry.target)
+    elif kind == FILE:
+        entry.size, entry.hash = page.varint(), page.read(32)
+        if entry.size:
+            entry.offset = page.varint()
+            entry.blobs = tuple(page.read(48) for _ in range(-(-entry.size // PIECE)))
+    return entry
+
+
+class Archive:
+    def __init__(self, path: Path) -> None:
+        self.data = path.read_bytes()
+        self.pages_read = 0
+        assert self.data[:16] == b"NILASARC" + struct.pack("<Q", 1)
+        pointers = (self.data[16:32], self.data[32:48])
+        whole = next(p for p in pointers if sha256(self.data[:16] + p[:8])[:8] == p[8:])
+        self.end = int.from_bytes(whole[:8], "little")
+        footer = self.data[self.end - FOOTER.size : self.end]
+        self.root, self.dead_list, manifest, self.tail, self.id, version, magic, self.hash = FOOTER.unpack(footer)
+        assert (version, magic, self.hash) == (1, b"NILASEND", sha256(footer[:-32]))
+        self.manifest = json.loads(self.blob(manifest))
+
+    def blob(self, reference: bytes) -> bytes:
+        offset, stored_size, size, digest = REFERENCE.unpack(reference)
+        stored = self.data[offset : offset + stored_size]
+        assert size == 0 or sha256(stored) == digest
+        return stored if stored_size == size else zstandard.decompress(stored, size)
+
+    def entries(self, only: bytes | None = None, reference: bytes | None = None) -> Iterator[Entry]:
+        page = Page(self.blob(reference or self.root))
+        self.pages_read += 1
+        if page.read(1) == b"\0":
+            path = b""
+            while page.more():
+                entry = read_record(page, path)
+                path = entry.path
+                if only in (None, path):
+                    yield entry
+            return
+        children = []
+        while page.more():
+            children.append((page.text(), page.read(48)))
+        if only is not None:
+            children = [child for child in children if child[0] <= only][-1:]
+        for _, child in children:
+            yield from self.entries(only, child)
+
+    def find(self, path: bytes) -> Entry:
+        return next(self.entries(path))
+
+    def read(self, entry: Entry) -> bytes:
+        content = b"".join(map(self.blob, entry.blobs))[entry.offset :][: entry.size]
+        assert sha256(content) == entry.hash
+        return content
+
+    def content_id(self) -> bytes:
+        return sha256(b"".join(map(identity, self.entries())))
+
+    def dead_regions(self) -> list[tuple[int, int, int, bytes]]:
+        return list(struct.iter_unpack("<QQQ32s", self.blob(self.dead_list)))
+
+    def signature(self) -> tuple[bytes, bytes, bytes]:
+        """The public key, the message and its signature."""
+        footer_hash, key, signature, magic = struct.unpack_from("32s32s64s8s", self.data, self.end)
+        assert (footer_hash, magic) == (self.hash, b"NILASSIG")
+        return key, b"nilas archive signature 1\0" + self.hash, signature
+
+
+def identity(entry: Entry) -> bytes:
+    return entry.path + struct.pack("<xBHqI", entry.kind, entry.mode, entry.seconds, entry.nanoseconds) + entry.hash
