@@ -70,7 +70,8 @@ def test_bytes_depend_only_on_content(cli, tree):
             continue
         (copy / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(tree / path, copy / path, follow_symlinks=False)
-    (copy / "empty").chmod(0o600)
+    (copy / "same").touch(0o600)
+    (tree / "same").touch(0o664)
     expected = compress(cli, tree, "--threads", 1).read_bytes()
     assert compress(cli, copy, "--threads", 7, name="b.nar").read_bytes() == expected
     cli("archive", "compress", "-i", copy, "-o", "c.nar", env={"NILAS_MEMORY_MB": "1"})

@@ -39,7 +39,6 @@ def sealed(cli, *args):
 def test_seal_equals_one_shot_after_kills_edits_and_removals(cli, seed, options):
     rng = random.Random(seed)
     tree, disk = cli.cwd / "tree", trees.write(cli.cwd / "disk", {})
-    cli("init", disk / "lake")
     kills = 0
     for run in range(4):
         for _ in range(2):
