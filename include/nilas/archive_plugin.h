@@ -6,13 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "nilas/status.h"
+#include "status.h"
 
 /* The file that a plugin is asked about. Good only during that call. */
 typedef struct nilas_archive_file {
-    size_t struct_size; /* Later releases may add members at the end. */
-    const char *path;   /* Inside the archive. */
-    uint64_t size;
+    size_t size;      /* Of this struct. Later releases may add members at the end. */
+    const char *path; /* Inside the archive. */
+    uint64_t length;
     /* Exactly `len` bytes. NILAS_INVALID for a range past the end. */
     nilas_status (*read)(struct nilas_archive_file *file, uint64_t offset, void *out, size_t len);
     /* Copies `value`. NILAS_INVALID unless `column` is one of the plugin's and `value` is UTF-8 of at most
@@ -21,7 +21,7 @@ typedef struct nilas_archive_file {
 } nilas_archive_file;
 
 typedef struct nilas_archive_plugin {
-    size_t struct_size; /* sizeof(nilas_archive_plugin) */
+    size_t size; /* sizeof(nilas_archive_plugin) */
     const char *name;
     uint32_t version;            /* Raise it whenever the same file would be described differently. */
     const char *const *suffixes; /* Ends of the paths that it wants, then NULL; "" wants every file. */

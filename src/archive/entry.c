@@ -205,7 +205,7 @@ bool nl_arc_entry_decode(nl_cursor *in, const char *previous, nl_arena *arena, n
     out->modified_s = nl_unzigzag(nl_cursor_varint(in));
     uint64_t modified_ns = nl_cursor_varint(in);
     if (mode > 07777 || out->modified_s > MAX_TIME_S || out->modified_s < -MAX_TIME_S ||
-        modified_ns >= 1000000000 || !decode_values(in, arena, out) || in->failed)
+        modified_ns >= NL_NS_PER_S || !decode_values(in, arena, out) || in->failed)
         return false;
     out->mode = (uint16_t)mode;
     out->modified_ns = (uint32_t)modified_ns;
@@ -268,6 +268,19 @@ bool nl_arc_entry_list_has_below(const nl_arc_entry_list *list, const char *path
     (void)snprintf(prefix, sizeof prefix, "%s/", path);
     const nl_arc_entry *entry = lower_bound(list, nl_view_str(prefix));
     return entry && nl_starts_with(entry->path, prefix);
+}
+
+const nl_arc_entry *nl_arc_entry_list_find_clash(const nl_arc_entry_list *list)
+{
+    for (size_t i = 0; i + 1 < list->all.len; i++) {
+        const nl_arc_entry *entry = &list->all.items[i];
+        /* Whatever starts with a path follows it at once. */
+        if (!nl_starts_with(entry[1].path, entry->path)) continue;
+        if (strcmp(entry[1].path, entry->path) == 0 ||
+            (entry->kind != NL_ARC_ENTRY_FOLDER && nl_arc_entry_list_has_below(list, entry->path)))
+            return entry;
+    }
+    return NULL;
 }
 
 void nl_arc_entry_list_id(const nl_arc_entry_list *list, uint8_t out[NL_SHA256_SIZE])

@@ -8,6 +8,7 @@
 /* The most bytes of a path, a link's target or a plugin's value. */
 #define NL_ARC_ENTRY_MAX_TEXT 4095
 #define NL_ARC_ENTRY_MAX_VALUES 64
+#define NL_NS_PER_S 1000000000
 #define NL_ARC_ENTRY_MAX_SIZE ((uint64_t)1 << 40)
 
 typedef enum nl_arc_entry_kind {
@@ -99,10 +100,12 @@ bool nl_arc_entry_decode(nl_cursor *in, const char *previous, nl_arena *arena, n
 /* Appends a deep copy of what a record holds. False when memory ran out. */
 bool nl_arc_entry_list_add(nl_arc_entry_list *list, const nl_arc_entry *entry);
 void nl_arc_entry_list_sort(nl_arc_entry_list *list);
-/* These two need a sorted list. */
+/* These need a sorted list. */
 nl_arc_entry *nl_arc_entry_list_find(const nl_arc_entry_list *list, nl_view path);
 /* Whether any path lies below the folder `path`. */
 bool nl_arc_entry_list_has_below(const nl_arc_entry_list *list, const char *path);
+/* An entry whose path comes twice, or that is no folder and has paths below it; else NULL. */
+const nl_arc_entry *nl_arc_entry_list_find_clash(const nl_arc_entry_list *list);
 /* The identity of the content, over paths, kinds, modes, times and hashes. */
 void nl_arc_entry_list_id(const nl_arc_entry_list *list, uint8_t out[NL_SHA256_SIZE]);
 void nl_arc_entry_list_free(nl_arc_entry_list *list);

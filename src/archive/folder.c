@@ -13,7 +13,6 @@
 #include "archive/glob.h"
 #include "base/pool.h"
 
-#define NS_PER_S 1000000000
 /* The tick of a file system that keeps whole seconds. */
 #define SLOW_TICK_S 2
 #define MAX_OWN 4
@@ -52,7 +51,7 @@ static bool is_later(struct timespec a, struct timespec b)
 /* A time in the future is another machine's clock, which no wait would help with. */
 static void wait_past(struct timespec change)
 {
-    const struct timespec pause = {.tv_nsec = NS_PER_S / 1000};
+    const struct timespec pause = {.tv_nsec = NL_NS_PER_S / 1000};
     struct timespec now;
     if (clock_gettime(CLOCK_REALTIME, &now) != 0 || is_later(change, now)) return;
     if (change.tv_nsec == 0) change.tv_sec += SLOW_TICK_S;

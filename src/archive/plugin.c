@@ -13,11 +13,11 @@ static const nilas_archive_plugin *const shipped[] = {&nl_crate_plugin, &nl_jar_
 static nilas_status add(nl_plugins *set, const nilas_archive_plugin *plugin, nl_archive_profile *profile,
                         nilas_error *err)
 {
-    if (plugin->struct_size < sizeof *plugin || !plugin->name || strlen(plugin->name) > MAX_NAME ||
+    if (plugin->size < sizeof *plugin || !plugin->name || strlen(plugin->name) > MAX_NAME ||
         !nl_utf8_valid(nl_view_str(plugin->name)) || !plugin->suffixes || !plugin->columns ||
         !plugin->describe)
         return nl_fail(err, NILAS_INVALID,
-                       "a plugin must set struct_size, suffixes, columns, describe, and a name of at most %d "
+                       "a plugin must set size, suffixes, columns, describe, and a name of at most %d "
                        "bytes",
                        MAX_NAME);
     if (set->all.len == MAX_PLUGINS) return nl_fail(err, NILAS_INVALID, "more than %d plugins", MAX_PLUGINS);
@@ -61,7 +61,7 @@ static nilas_status read_file(nilas_archive_file *file, uint64_t offset, void *o
 {
     question *q = (question *)file;
     nl_view bytes = {0};
-    if (offset > file->size || len > file->size - offset) return NILAS_INVALID;
+    if (offset > file->length || len > file->length - offset) return NILAS_INVALID;
     if (len == 0 || q->failure != NILAS_OK) return q->failure;
     q->failure = q->content(q->arg, offset, len, &bytes, q->err);
     if (q->failure == NILAS_OK) memcpy(out, bytes.data, len);

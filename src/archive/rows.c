@@ -220,7 +220,7 @@ nilas_status nl_rows_collect(void *list, const nl_column *batch, nilas_error *er
         nl_arc_entry entry = {.path = nl_arena_copy(arena, path.data, path.len), .known = true};
         int64_t modified_ns = number_at(own[MODIFIED_NS], row);
         bool good = nl_arc_entry_path_is_valid(path) && read_content(own, row, arena, &entry) &&
-                    read_values(batch, row, arena, &entry) && modified_ns >= 0 && modified_ns < 1000000000;
+                    read_values(batch, row, arena, &entry) && modified_ns >= 0 && modified_ns < NL_NS_PER_S;
         NL_TRY_ALLOC(!arena->failed);
         if (!good)
             return nl_fail(err, NILAS_CORRUPT, "the row for '%s' is malformed",

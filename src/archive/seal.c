@@ -18,7 +18,6 @@ static nilas_status refuse_load(const nl_pack_source *source, const nl_arc_entry
 static nilas_status check_sealable(const nl_live_index *index, const char *ref, nilas_error *err)
 {
     char name[NL_ARC_ENTRY_NAME_SIZE];
-    const nl_arc_entry_list *entries = &index->entries;
     if (!index->files)
         return nl_fail(err, NILAS_NOT_FOUND,
                        "there is no table %s at %s; check --namespace and --ref, or to resume, " RESUME,
@@ -27,13 +26,10 @@ static nilas_status check_sealable(const nl_live_index *index, const char *ref, 
         return nl_fail(err, NILAS_INVALID,
                        "the compress into %s had not finished at %s; to resume it, " RESUME,
                        index->files_table, ref);
-    for (size_t i = 0; i < entries->all.len; i++) {
-        const nl_arc_entry *entry = &entries->all.items[i];
-        if ((i && strcmp(entry[-1].path, entry->path) == 0) ||
-            (entry->kind != NL_ARC_ENTRY_FOLDER && nl_arc_entry_list_has_below(entries, entry->path)))
-            return nl_fail(err, NILAS_INVALID, "rows of %s disagree on '%s', as after a merge; " RESUME,
-                           index->files_table, nl_arc_entry_name(entry->path, name));
-    }
+    const nl_arc_entry *clash = nl_arc_entry_list_find_clash(&index->entries);
+    if (clash)
+        return nl_fail(err, NILAS_INVALID, "rows of %s disagree on '%s', as after a merge; " RESUME,
+                       index->files_table, nl_arc_entry_name(clash->path, name));
     return NILAS_OK;
 }
 

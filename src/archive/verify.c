@@ -128,12 +128,10 @@ static nilas_status check_index(verifier *v, nilas_error *err)
         totals.folders != archive->totals.folders || totals.bytes != archive->totals.bytes)
         return nl_fail(err, NILAS_CORRUPT, "the index of %s does not match its id and totals",
                        archive->file->location);
-    for (size_t i = 0; i < entries->all.len; i++) {
-        const nl_arc_entry *entry = &entries->all.items[i];
-        if (entry->kind != NL_ARC_ENTRY_FOLDER && nl_arc_entry_list_has_below(entries, entry->path))
-            return nl_fail(err, NILAS_CORRUPT, "%s has paths below '%s', which is no folder",
-                           archive->file->location, nl_arc_entry_name(entry->path, name));
-    }
+    const nl_arc_entry *clash = nl_arc_entry_list_find_clash(entries);
+    if (clash)
+        return nl_fail(err, NILAS_CORRUPT, "%s has paths below '%s', which is no folder",
+                       archive->file->location, nl_arc_entry_name(clash->path, name));
     return check_layout(v, err);
 }
 

@@ -3,8 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "archive/archive.h"
-#include "archive/sign.h"
+#include "archive/json.h"
 #include "base/clock.h"
 #include "base/str.h"
 #include "cli/archive.h"
@@ -120,21 +119,6 @@ cleanup:
     return status;
 }
 
-static nilas_status print_info_json(cli *cli, const nl_archive *archive, const char *id, const char *signer,
-                                    nilas_error *err)
-{
-    const nl_archive_totals *totals = &archive->totals;
-    return cli_print_json_take(
-        cli,
-        json_pack("{s:s,s:I,s:I,s:I,s:I,s:I,s:I,s:i,s:b,s:s?,s:o}", "id", id, "files",
-                  (json_int_t)totals->files, "folders", (json_int_t)totals->folders, "bytes",
-                  (json_int_t)totals->bytes, "size", (json_int_t)nl_archive_len(archive), "dead_bytes",
-                  (json_int_t)totals->dead_bytes, "dead_tail_bytes", (json_int_t)totals->dead_tail_bytes,
-                  "format_version", NL_ARCHIVE_VERSION, "signed", signer != NULL, "signed_by", signer,
-                  "profile", nl_archive_profile_to_json(&archive->profile)),
-        err);
-}
-
 static nilas_status print_info(cli *cli, const nl_archive *archive, const char *id, const char *signer,
                                nilas_error *err)
 {
@@ -159,16 +143,16 @@ static nilas_status print_info(cli *cli, const nl_archive *archive, const char *
 
 nilas_status cli_archive_info(cli *cli, nilas_error *err)
 {
+    nilas_status status = NILAS_OK;
     nl_archive *archive = NULL;
-    char id[HASH_TEXT_SIZE];
-    char key[2 * NL_KEY_SIZE + 1];
-    NL_TRY(nl_archive_open(cli_ctx(cli), cli_argument(cli, 0), &archive, err));
-    nl_hex_encode(archive->footer.id, sizeof archive->footer.id, id);
-    nl_hex_encode(archive->signature.public_key, NL_KEY_SIZE, key);
-    const char *signer = archive->signature_state == NL_UNSIGNED ? NULL : key;
-    nilas_status status = nl_archive_check_signature(archive, NULL, err);
-    if (status == NILAS_OK)
-        status = (cli_wants_json(cli) ? print_info_json : print_info)(cli, archive, id, signer, err);
+    json_t *info = NULL;
+    NL_CHECK(nl_archive_open(cli_ctx(cli), cli_argument(cli, 0), &archive, err));
+    NL_CHECK(nl_archive_info_json(archive, &info, err));
+    NL_CHECK(cli_wants_json(cli) ? cli_print_json_take(cli, json_incref(info), err)
+                                 : print_info(cli, archive, nl_json_str(info, "id", ""),
+                                              nl_json_str(info, "signed_by", NULL), err));
+cleanup:
+    json_decref(info);
     nl_archive_close(archive);
     return status;
 }
@@ -210,27 +194,6 @@ cleanup:
     return status;
 }
 
-static json_t *report_json(const nl_archive_report *report)
-{
-    char name[NL_ARC_ENTRY_NAME_SIZE];
-    json_t *damaged = json_array();
-    json_t *faults = json_array();
-    bool good = true;
-    for (size_t i = 0; good && i < report->damage.len; i++) {
-        const nl_damage *damage = &report->damage.items[i];
-        const char *path = damage->path;
-        if (path && !nl_utf8_valid(nl_view_str(path))) path = nl_arc_entry_name(path, name);
-        good = (!path || json_array_append_new(damaged, nl_json_text(path)) == 0) &&
-               json_array_append_new(faults, json_pack("{s:o,s:o}", "path", nl_json_text(path), "cause",
-                                                       nl_json_text(damage->cause))) == 0;
-    }
-    json_t *json =
-        json_pack("{s:b,s:I,s:I,s:o,s:o}", "ok", report->damage.len == 0, "files", (json_int_t)report->files,
-                  "bytes", (json_int_t)report->bytes, "damaged", damaged, "faults", faults);
-    if (!good) json_decref(json);
-    return good ? json : NULL;
-}
-
 /* Prints what a command that ended with `status` found, and passes the status on. */
 static nilas_status print_report(cli *cli, nilas_status status, const char *verb,
                                  const nl_archive_report *report, nilas_error *err)
@@ -238,10 +201,9 @@ static nilas_status print_report(cli *cli, nilas_status status, const char *verb
     char name[NL_ARC_ENTRY_NAME_SIZE];
     char files[CLI_NUMBER_SIZE];
     char bytes[CLI_NUMBER_SIZE];
-    if (status != NILAS_OK && status != NILAS_CORRUPT && status != NILAS_CHECK_FAILED) return status;
-    if (status != NILAS_OK && report->damage.len == 0) return status;
+    if (!nl_archive_report_is_whole(report, status)) return status;
     if (cli_wants_json(cli)) {
-        NL_TRY(cli_print_json_take(cli, report_json(report), err));
+        NL_TRY(cli_print_json_take(cli, nl_archive_report_json(report), err));
         return status;
     }
     for (size_t i = 0; i < report->damage.len; i++) {

@@ -1,4 +1,5 @@
 /* The archive commands. Those that only read are in archive_read.c. */
+#include "archive/json.h"
 #include "archive/live.h"
 #include "archive/plugin.h"
 #include "archive/sign.h"
@@ -39,22 +40,12 @@ static void end_request(request *r)
     free((void *)r->plugins.items);
 }
 
-static json_t *result_json(const nl_archive_result *result)
-{
-    char id[2 * sizeof result->id + 1];
-    nl_hex_encode(result->id, sizeof result->id, id);
-    return json_pack("{s:s,s:I,s:I,s:I,s:I,s:I,s:I}", "id", id, "files", (json_int_t)result->files,
-                     "bytes_in", (json_int_t)result->bytes_in, "bytes_written",
-                     (json_int_t)result->bytes_written, "rows_replaced", (json_int_t)result->rows_replaced,
-                     "rows_removed", (json_int_t)result->rows_removed, "size", (json_int_t)result->size);
-}
-
 static nilas_status print_result(cli *cli, const char *verb, const char *location,
                                  const nl_archive_result *result, nilas_error *err)
 {
     char a[CLI_NUMBER_SIZE];
     char b[CLI_NUMBER_SIZE];
-    if (cli_wants_json(cli)) return cli_print_json_take(cli, result_json(result), err);
+    if (cli_wants_json(cli)) return cli_print_json_take(cli, nl_archive_result_json(result), err);
     cli_print(cli, "%s %s file%s (%s) into %s: ", verb, cli_count_text((int64_t)result->files, a),
               result->files == 1 ? "" : "s", cli_bytes_text(result->bytes_in, b), location);
     if (result->rows_replaced)
@@ -76,7 +67,7 @@ static nilas_status print_live_result(cli *cli, const char *location, const nl_l
         cli_print(cli, "The index is at commit %.*s\n", NL_ID_SHORT, commit);
         return NILAS_OK;
     }
-    json_t *json = result_json(&result->archive);
+    json_t *json = nl_archive_result_json(&result->archive);
     json_t *more =
         json_pack("{s:I,s:I,s:I,s:s}", "files_read", (json_int_t)result->files_read, "dead_bytes",
                   (json_int_t)result->dead_bytes, "commits", (json_int_t)result->commits, "commit", commit);
@@ -179,7 +170,7 @@ static nilas_status run_remove(cli *cli, nilas_error *err)
     char count[CLI_NUMBER_SIZE];
     const char *location = cli_argument(cli, 0);
     NL_TRY(nl_archive_remove(cli_ctx(cli), location, cli_arguments(cli) + 1, &result, err));
-    if (cli_wants_json(cli)) return cli_print_json_take(cli, result_json(&result), err);
+    if (cli_wants_json(cli)) return cli_print_json_take(cli, nl_archive_result_json(&result), err);
     cli_print(cli, "Removed %s path%s from %s; the bytes stay in it until `nilas archive compact`\n",
               cli_count_text((int64_t)result.rows_removed, count), result.rows_removed == 1 ? "" : "s",
               location);

@@ -225,7 +225,7 @@ static nilas_status read_repository_path(nilas_archive_file *file)
 static nilas_status describe_jar(void *user, nilas_archive_file *file)
 {
     const char *const poms = "META-INF/maven/*/*/pom.properties";
-    pom_count counter = {.file = {.size = file->size, .read = read_jar}, .jar = file};
+    pom_count counter = {.file = {.length = file->length, .read = read_jar}, .jar = file};
     (void)user;
     nilas_status status = nl_unpack_zip_members(file, poms, read_own_pom);
     if (status == NILAS_INVALID) status = read_repository_path(file);

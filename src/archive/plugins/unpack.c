@@ -33,7 +33,7 @@ static nilas_status gzip_read(gzip_reader *reader, uint8_t *out, size_t len)
     while (stream->avail_out) {
         if (stream->avail_in == 0) {
             stream->next_in = reader->input;
-            stream->avail_in = (uInt)NL_MIN(sizeof reader->input, reader->file->size - reader->offset);
+            stream->avail_in = (uInt)NL_MIN(sizeof reader->input, reader->file->length - reader->offset);
             NL_TRY(reader->file->read(reader->file, reader->offset, reader->input, stream->avail_in));
             reader->offset += stream->avail_in;
         }
@@ -116,7 +116,7 @@ static uLong zip_read(voidpf unused, voidpf stream, void *out, uLong len)
 {
     zip_input *input = stream;
     (void)unused;
-    len = (uLong)NL_MIN(len, input->file->size - input->offset);
+    len = (uLong)NL_MIN(len, input->file->length - input->offset);
     if (input->file->read(input->file, input->offset, out, len) != NILAS_OK) return 0;
     input->offset += len;
     return len;
@@ -133,8 +133,8 @@ static long zip_seek(voidpf unused, voidpf stream, ZPOS64_T offset, int origin)
     zip_input *input = stream;
     (void)unused;
     if (origin == ZLIB_FILEFUNC_SEEK_CUR) offset += input->offset;
-    if (origin == ZLIB_FILEFUNC_SEEK_END) offset += input->file->size;
-    if (offset > input->file->size) return -1;
+    if (origin == ZLIB_FILEFUNC_SEEK_END) offset += input->file->length;
+    if (offset > input->file->length) return -1;
     input->offset = offset;
     return 0;
 }
