@@ -56,6 +56,15 @@ bool nl_json_same_member(const json_t *a, const json_t *b, const char *key)
     return (is_nothing(a) && is_nothing(b)) || json_equal(a, b);
 }
 
+bool nl_json_same_items(const json_t *a, const json_t *b, const char *const *keys, size_t key_count)
+{
+    if (json_array_size(a) != json_array_size(b)) return false;
+    for (size_t i = 0; i < json_array_size(a); i++)
+        for (size_t k = 0; k < key_count; k++)
+            if (!nl_json_same_member(json_array_get(a, i), json_array_get(b, i), keys[k])) return false;
+    return true;
+}
+
 nilas_status nl_edit_set_take(json_t *document, const char *key, json_t *value, nilas_error *err)
 {
     NL_TRY_ALLOC(json_object_set_new(document, key, value) == 0);
@@ -99,8 +108,7 @@ nilas_status nl_edit_set_properties(json_t *document, const json_t *update, nila
     NL_TRY_ALLOC(properties);
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach(pairs, key, value)
-    {
+    json_object_foreach (pairs, key, value) {
         if (!json_is_string(value)) return nl_fail(err, NILAS_CORRUPT, "property '%s' is not a string", key);
         NL_TRY(nl_edit_set_take(properties, key, json_copy(value), err));
     }

@@ -22,6 +22,8 @@ json_t *nl_json_find(const json_t *list, const char *key, int64_t id);
 int64_t nl_json_next_id(const json_t *list, const char *key, int64_t first);
 /* Equal, where an absent member equals a null or an empty one. */
 bool nl_json_same_member(const json_t *a, const json_t *b, const char *key);
+/* Whether two lists of objects agree in the members `keys`. */
+bool nl_json_same_items(const json_t *a, const json_t *b, const char *const *keys, size_t key_count);
 
 nilas_status nl_edit_set_take(json_t *document, const char *key, json_t *value, nilas_error *err);
 /* The list or object `key` of `document`, made its own to change; a missing one is made. NULL without memory.

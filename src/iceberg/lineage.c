@@ -189,14 +189,13 @@ static bool add_change(nl_lineage *lineage, nl_change change)
            nl_map_put(&lineage->origins, ID_KEY(change.origin), NULL);
 }
 
-nilas_status nl_lineage_read(const nl_metadata *metadata, const nl_snapshot *head, nl_lineage *lineage,
+nilas_status nl_lineage_read(const nl_metadata *metadata, int64_t head_id, nl_lineage *lineage,
                              nilas_error *err)
 {
-    if (!head) return NILAS_OK;
     nl_map records = {0};
     change_list newest_first = {0};
     bool ok = index_records(unquote(nl_stored_of(metadata)->expired), &records) &&
-              walk(metadata, head->id, &records, &newest_first, lineage);
+              walk(metadata, head_id, &records, &newest_first, lineage);
     for (size_t i = newest_first.len; ok && i-- > 0;) ok = add_change(lineage, newest_first.items[i]);
     free(newest_first.items);
     nl_map_free(&records);

@@ -44,8 +44,9 @@ typedef struct nl_lineage {
     int64_t forgotten_id; /* this one. */
 } nl_lineage;
 
-/* Of `head`, which may be NULL, and its ancestors. Free `lineage` after a failure too. */
-nilas_status nl_lineage_read(const nl_metadata *metadata, const nl_snapshot *head, nl_lineage *lineage,
+/* Of a snapshot, which may have expired or be NL_NO_SNAPSHOT, and its ancestors. Free `lineage` after a
+ * failure too. */
+nilas_status nl_lineage_read(const nl_metadata *metadata, int64_t head_id, nl_lineage *lineage,
                              nilas_error *err);
 /* Extends a partial lineage back by what `other` knows of its forgotten ancestor. False without memory. */
 bool nl_lineage_borrow(nl_lineage *lineage, const nl_lineage *other);

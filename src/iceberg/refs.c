@@ -19,8 +19,7 @@ static nilas_status at_time(const nl_metadata *metadata, int64_t time_ms, const 
     int64_t id = NL_NO_SNAPSHOT;
     int64_t first_ms = INT64_MAX;
     nl_cursor in = nl_cursor_of(nl_stored_of(metadata)->snapshot_log);
-    NL_TEXT_EACH(&in, '[')
-    {
+    NL_TEXT_EACH (&in, '[') {
         nl_view entry = nl_text_value(&in);
         int64_t entry_ms = nl_text_int(nl_text_member(entry, "timestamp-ms"), INT64_MAX);
         first_ms = NL_MIN(first_ms, entry_ms);
@@ -125,7 +124,7 @@ static nilas_status descends(const nl_metadata *metadata, const nl_snapshot *hea
                              const nl_snapshot *ancestor, bool *out, nilas_error *err)
 {
     nl_lineage lineage = {0};
-    nilas_status status = nl_lineage_read(metadata, head, &lineage, err);
+    nilas_status status = nl_lineage_read(metadata, head ? head->id : NL_NO_SNAPSHOT, &lineage, err);
     *out = !ancestor || nl_lineage_has_snapshot(&lineage, ancestor->id);
     nl_lineage_free(&lineage);
     return status;

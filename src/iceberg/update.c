@@ -135,11 +135,7 @@ static bool same_fields(const json_t *a, const json_t *b)
 {
     static const char *const keys[] = {"source-id", "source-ids", "transform",
                                        "name",      "direction",  "null-order"};
-    if (json_array_size(a) != json_array_size(b)) return false;
-    for (size_t i = 0; i < json_array_size(a); i++)
-        for (size_t k = 0; k < NL_COUNT(keys); k++)
-            if (!nl_json_same_member(json_array_get(a, i), json_array_get(b, i), keys[k])) return false;
-    return true;
+    return nl_json_same_items(a, b, keys, NL_COUNT(keys));
 }
 
 /* Reuses the id of an equal item, or adds one. *out_fields is then the draft's own copy, and else NULL. */
@@ -306,8 +302,7 @@ static nilas_status drop_snapshots(nl_draft *draft, const nl_map *ids, nilas_err
     const char *name = NULL;
     json_t *ref = NULL;
     void *next = NULL;
-    json_object_foreach_safe(refs, next, name, ref)
-    {
+    json_object_foreach_safe (refs, next, name, ref) {
         if (!nl_draft_snapshot(draft, nl_json_int(ref, "snapshot-id", NL_NO_SNAPSHOT)))
             json_object_del(refs, name);
     }

@@ -45,6 +45,8 @@ nilas_status nl_updates_set_spec(json_t *updates, const nl_metadata *base, const
 /* The same from a list of partition fields with no ids, which it changes to fit the earlier specs. */
 nilas_status nl_updates_use_partition_fields(json_t *updates, const nl_metadata *base, json_t *fields,
                                              nilas_error *err);
+/* Makes a list of sort fields the default sort order. */
+nilas_status nl_updates_use_sort_fields(json_t *updates, json_t *fields, nilas_error *err);
 /* A NULL value removes the property. */
 nilas_status nl_updates_set_property(json_t *updates, const char *key, const char *value, nilas_error *err);
 nilas_status nl_updates_set_ref(json_t *updates, const nl_table_ref *ref, nilas_error *err);

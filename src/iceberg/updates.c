@@ -59,7 +59,7 @@ static nilas_status use_spec(json_t *updates, json_t *fields, nilas_error *err)
     return nl_updates_add_action_take(updates, "set-default-spec", "spec-id", json_integer(-1), err);
 }
 
-static nilas_status use_order(json_t *updates, json_t *fields, nilas_error *err)
+nilas_status nl_updates_use_sort_fields(json_t *updates, json_t *fields, nilas_error *err)
 {
     NL_TRY(nl_updates_add_action_take(updates, "add-sort-order", "sort-order",
                                       json_pack("{s:O}", "fields", fields), err));
@@ -100,7 +100,7 @@ static nilas_status add_creation(json_t *updates, blueprint *table, const char *
     NL_TRY(use_schema(
         updates, &(nl_schema){0, table->root, table->identifier_ids.items, table->identifier_ids.len}, err));
     NL_TRY(use_spec(updates, table->spec_fields, err));
-    NL_TRY(use_order(updates, table->order_fields, err));
+    NL_TRY(nl_updates_use_sort_fields(updates, table->order_fields, err));
     return nl_updates_add_action_take(updates, "set-properties", "updates", json_incref(table->properties),
                                       err);
 }
