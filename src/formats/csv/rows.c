@@ -1,6 +1,6 @@
 #include "formats/csv/rows.h"
 
-#include "base/str.h"
+#include "formats/text/words.h"
 
 void nl_csv_table_blame(const nl_csv_table *table, size_t field)
 {
@@ -84,10 +84,7 @@ static bool is_total_label(nl_view text)
     static const char *const labels[] = {"total",  "totals", "grand total", "sum",          "summe",
                                          "gesamt", "totaal", "totale",      "total général"};
     text.len -= text.len && text.data[text.len - 1] == ':';
-    for (size_t i = 0; i < NL_COUNT(labels); i++) {
-        if (nl_view_equal_fold(text, nl_view_str(labels[i]))) return true;
-    }
-    return false;
+    return nl_is_one_of(text, labels, NL_COUNT(labels));
 }
 
 static bool is_text(const nl_csv_table *table, nl_view text)

@@ -1,6 +1,7 @@
 /* Finding the delimiter and the header from a file's first rows. */
 #include "base/str.h"
 #include "formats/csv/fields.h"
+#include "formats/text/words.h"
 
 #define SAMPLE_ROWS 200
 #define MAX_TITLE_ROWS 40
@@ -123,6 +124,28 @@ static bool looks_like_data(const sample *self, size_t row)
     return cells.like && !cells.unlike && (cells.years < cells.like || cells.like < 2);
 }
 
+static bool is_word_for_null(nl_view text)
+{
+    static const char *const words[] = {"na", "n/a", "null", "none", "nil", "-", "--", "?", ".", "\\n"};
+    return text.data[0] == '#' || nl_is_one_of(text, words, NL_COUNT(words));
+}
+
+/* Short words over columns of numbers, and over the others nothing, or something in brackets. */
+static bool looks_like_units(const sample *self, size_t row)
+{
+    bool has_unit = false;
+    if (row + 2 >= self->count) return false;
+    for (size_t column = 0; column < self->rows[row].width; column++) {
+        nl_view text = cell_at(self, row, column);
+        if (!text.len) continue;
+        unsigned below = readings_below(self, row, column);
+        if (text.len > 24 || readings_of(self, text)) return false;
+        if (!below && text.data[0] != '(' && text.data[0] != '[' && !is_word_for_null(text)) return false;
+        has_unit |= below == NL_AS_NUMBER && !is_word_for_null(text);
+    }
+    return has_unit && self->rows[row].width > 1 && !self->settings->null_text.len;
+}
+
 static bool is_comment(const sample *self, size_t row)
 {
     nl_view text = cell_at(self, row, 0);
@@ -238,13 +261,15 @@ static uint8_t declared_delimiter(nl_view text)
 
 static bool is_padded(const sample *self, size_t header)
 {
+    size_t spaced = 0;
     for (size_t row = header; row < self->count; row++) {
         for (size_t column = 1; column < self->rows[row].width; column++) {
             nl_view raw = nl_csv_field(&self->fields, self->rows[row].first + column);
-            if (raw.len && raw.data[0] != ' ') return false;
+            if (raw.len && raw.data[0] != ' ' && raw.data[0] != '"') return false;
+            spaced += row == header && raw.len && raw.data[0] == ' ';
         }
     }
-    return self->rows[header].filled > 1;
+    return spaced;
 }
 
 /* Rows may be wider or narrower than the header by bare delimiters at the end, if all of them are. */
@@ -332,6 +357,16 @@ static nilas_status settle_header(sample *self, nl_view text, const nl_field *kn
             err, NILAS_INVALID,
             "this looks like data and not like the names of columns; add --header none if the file has no "
             "header, or --header with the number of its line");
+    if (!settings->header_line && looks_like_units(self, header + 1)) {
+        nl_line_count above = {0};
+        nl_line_count_add(&above, nl_view_of(text.data - out->start, out->start + header_start));
+        size_t line = (size_t)above.ends + 1;
+        fault->offset += starts[self->rows[header + 1].first] - header_start;
+        return nl_fail(
+            err, NILAS_INVALID,
+            "this looks like a row of units; --header %zu-%zu passes over it, and --header %zu loads it",
+            line, line + 1, line);
+    }
     out->row_width = find_row_width(self, header);
     out->padded = is_padded(self, header);
     size_t end = NL_MIN((size_t)starts[self->rows[header].first + out->width], text.len);

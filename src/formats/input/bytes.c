@@ -5,6 +5,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "formats/text/words.h"
+
 #define PIECE_BYTES ((size_t)128 * 1024)
 #define GZIP_WINDOW (MAX_WBITS + 16)
 
@@ -187,15 +189,4 @@ void nl_input_bytes_close(nl_input_bytes *bytes)
     nl_buf_free(&bytes->encoded);
     nl_file_close(bytes->file);
     free(bytes);
-}
-
-void nl_line_count_add(nl_line_count *count, nl_view text)
-{
-    if (!text.len) return;
-    uint64_t ends = text.data[0] == '\r' || (text.data[0] == '\n' && !count->after_return);
-    for (size_t i = 1; i < text.len; i++)
-        ends += (unsigned)(text.data[i] == '\r') +
-                (unsigned)((text.data[i] == '\n') & (text.data[i - 1] != '\r'));
-    count->ends += ends;
-    count->after_return = text.data[text.len - 1] == '\r';
 }

@@ -17,12 +17,4 @@ uint64_t nl_input_bytes_position(const nl_input_bytes *bytes);
 bool nl_input_bytes_are_packed(const nl_input_bytes *bytes);
 void nl_input_bytes_close(nl_input_bytes *bytes);
 
-/* Counts LF, CRLF and CR over the pieces of a text. Starts as {0}. */
-typedef struct nl_line_count {
-    uint64_t ends;
-    bool after_return;
-} nl_line_count;
-
-void nl_line_count_add(nl_line_count *count, nl_view text);
-
 #endif

@@ -5,6 +5,7 @@
 #include "formats/input/chunks.h"
 #include "formats/input/content.h"
 #include "formats/parquet/reader.h"
+#include "formats/text/words.h"
 
 #define GLANCE_BYTES ((size_t)4096)
 #define HEAD_BYTES ((size_t)128 * 1024)

@@ -18,6 +18,7 @@ static nilas_status choose_spelling(planner *self, const nl_slot *slot, const nl
     const nl_evidence *evidence = guess ? &guess->evidence : &(nl_evidence){0};
     nl_kind kind = slot->field->kind;
     bool in_doubt = false;
+    out->drops_currency = evidence->seen & NL_SAW_CURRENCY;
     if (kind >= NL_INT && kind <= NL_DECIMAL)
         out->mark = nl_choose_mark(&self->habits, evidence, slot->typed, &in_doubt);
     if (nl_kind_is_moment(kind)) out->order = nl_choose_order(&self->habits, evidence, &in_doubt);

@@ -38,6 +38,11 @@ static void tell_of_text(teller *self, const char *name, const nl_guess *guess)
         tell(self, NULL,
              "column '%s' is loaded as text; if it holds numbers with a decimal comma, add --decimal comma",
              name);
+    else if (evidence->seen & NL_SAW_CURRENCY && !guess->text_count)
+        tell(self, &guess->culprit,
+             "column '%s' is loaded as text, to keep the sign in '%s'; give it a type of number in --types "
+             "to drop that",
+             name, guess->culprit.text);
     else if (evidence->seen & NL_SAW_NANOS && !guess->text_count)
         tell(self, &guess->culprit,
              "column '%s' is loaded as text, because a timestamp has no room for its nanoseconds; name it as "
@@ -57,6 +62,8 @@ static void tell_of_column(teller *self, const nl_plan *plan, const nl_guess *gu
     const char *name = plan->field->name;
     const nl_evidence *evidence = &guess->evidence;
     if (plan->field->kind == NL_STRING && plan->origin == NL_ORIGIN_GUESSED) tell_of_text(self, name, guess);
+    if (plan->field->kind <= NL_DECIMAL && evidence->seen & NL_SAW_CURRENCY)
+        tell(self, NULL, "column '%s' holds numbers, so its currency signs are dropped", name);
     if (nl_kind_is_moment(plan->field->kind) && evidence->seen & NL_SAW_SHORT_YEAR &&
         !*settings->dates.pattern)
         tell(self, NULL, "column '%s' has years of two digits, which are taken as 1969 to 2068", name);

@@ -27,8 +27,9 @@ uint8_t nl_choose_mark(const nl_habits *habits, const nl_evidence *evidence, boo
     if (habits->file->format != NL_INPUT_CSV || evidence->marks_ruled_out == NL_COMMA) return '.';
     /* Between commas, "1,2" is more often a list than a number. */
     if (evidence->marks_ruled_out == NL_POINT) return delimiter != ',' || numeric ? ',' : '.';
-    if (!(evidence->seen & (NL_SAW_DOUBTFUL_POINT | NL_SAW_DOUBTFUL_COMMA))) return 0;
     if (habits->marks_ruled_out == NL_COMMA) return '.';
+    if (!(evidence->seen & (NL_SAW_DOUBTFUL_POINT | NL_SAW_DOUBTFUL_COMMA)))
+        return numeric && delimiter == ',' && !habits->marks_ruled_out ? '.' : 0;
     if (habits->marks_ruled_out == NL_POINT && delimiter != ',') return ',';
     /* Semicolons are the delimiter of countries that write a decimal comma. */
     bool usual = evidence->seen & NL_SAW_DOUBTFUL_COMMA

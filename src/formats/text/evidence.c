@@ -8,8 +8,8 @@
 static unsigned number_readings(const nl_numeral *numeral, nl_evidence *out)
 {
     int64_t integer = 0;
-    if (numeral->like_code) {
-        out->seen |= NL_SAW_CODE;
+    if (numeral->like_code || numeral->has_currency) {
+        out->seen |= numeral->has_currency ? NL_SAW_CURRENCY | NL_SAW_CODE : NL_SAW_CODE;
         return 0;
     }
     if (!numeral->unusual) out->seen |= NL_SAW_USUAL_NUMBER;

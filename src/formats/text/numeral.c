@@ -14,9 +14,18 @@ static bool eat_text(nl_cursor *cursor, const char *text)
     return true;
 }
 
+static bool eat_last(nl_cursor *cursor, const char *text)
+{
+    size_t len = strlen(text);
+    if (nl_cursor_left(cursor) < len || memcmp(cursor->end - len, text, len) != 0) return false;
+    cursor->end -= len;
+    return true;
+}
+
 static void read_sign(nl_cursor *cursor, nl_numeral *out)
 {
     bool negative = true;
+    if (cursor->at == cursor->end) return;
     if (cursor->end[-1] == ')' && nl_cursor_eat(cursor, '(')) {
         cursor->end--;
         out->unusual = true;
@@ -28,6 +37,24 @@ static void read_sign(nl_cursor *cursor, nl_numeral *out)
         out->like_code = nl_cursor_eat(cursor, '+');
     }
     if (negative) out->text[out->len++] = '-';
+}
+
+/* Drops one currency sign from either end. */
+static bool drop_currency(nl_cursor *cursor)
+{
+    static const char *const signs[] = {"$", "€", "£", "¥", "₹"};
+    if (cursor->at == cursor->end || (nl_is_digit(*cursor->at) && nl_is_digit(cursor->end[-1]))) return false;
+    for (size_t i = 0; i < NL_COUNT(signs); i++) {
+        if (eat_text(cursor, signs[i])) {
+            if (!eat_text(cursor, " ")) eat_text(cursor, "\u00a0");
+            return true;
+        }
+        if (eat_last(cursor, signs[i])) {
+            if (!eat_last(cursor, " ")) eat_last(cursor, "\u00a0");
+            return true;
+        }
+    }
+    return false;
 }
 
 static int copy_digits(nl_cursor *cursor, nl_numeral *out)
@@ -95,7 +122,9 @@ bool nl_numeral_read(nl_view text, uint8_t mark, nl_numeral *out)
     if (!text.len || text.len > NL_NUMERAL_SIZE) return false;
     nl_cursor cursor = nl_cursor_of(text);
     memset(&out->len, 0, sizeof *out - offsetof(nl_numeral, len));
+    out->has_currency = drop_currency(&cursor);
     read_sign(&cursor, out);
+    if (!out->has_currency) out->has_currency = drop_currency(&cursor);
     size_t start = out->len;
     out->whole_digits = copy_digits(&cursor, out);
     out->like_code |= out->whole_digits > 1 && out->text[start] == '0';

@@ -14,6 +14,7 @@ typedef struct nl_numeral {
     int significant_digits; /* From the first that is not zero to the last. */
     bool has_exponent;
     bool grouped;
+    bool has_currency;
     bool like_code; /* "007", "+4420", "3.": as a number it would lose what may matter. */
     bool unusual;   /* "(5)", "5-", "555 123", "10.100.100.100": by itself, probably no number. */
 } nl_numeral;

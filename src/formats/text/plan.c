@@ -2,26 +2,19 @@
 
 #include "base/str.h"
 #include "formats/text/numeral.h"
+#include "formats/text/words.h"
 
 static bool is_number(nl_kind kind)
 {
     return kind >= NL_INT && kind <= NL_DECIMAL;
 }
 
-static bool is_one_of(nl_view text, const char *const *words, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (nl_view_equal_fold(text, nl_view_str(words[i]))) return true;
-    }
-    return false;
-}
-
 static bool read_bool(nl_view text, nl_value *out)
 {
     static const char *const truths[] = {"true", "t", "yes", "y", "1"};
     static const char *const falsehoods[] = {"false", "f", "no", "n", "0"};
-    out->integer = is_one_of(text, truths, NL_COUNT(truths));
-    return out->integer || is_one_of(text, falsehoods, NL_COUNT(falsehoods));
+    out->integer = nl_is_one_of(text, truths, NL_COUNT(truths));
+    return out->integer || nl_is_one_of(text, falsehoods, NL_COUNT(falsehoods));
 }
 
 static bool read_plain_number(const nl_field *field, nl_view text, nl_value *out)
@@ -61,6 +54,7 @@ static bool read_number(const nl_plan *plan, nl_view text, nl_token token, nl_va
     if (plan->field->kind == NL_LONG && token == NL_TOKEN_FIELD && is_mangled_id(text)) return false;
     if ((mark == '.' || !has_mark) && read_plain_number(plan->field, text, out)) return true;
     return nl_numeral_read(text, mark ? mark : '.', &numeral) &&
+           (plan->drops_currency || !numeral.has_currency) &&
            read_plain_number(plan->field, nl_numeral_view(&numeral), out);
 }
 

@@ -32,6 +32,7 @@ typedef struct nl_plan {
     nl_origin origin;
     uint8_t mark;             /* 0 while no value has shown it. */
     uint8_t order;            /* The same. */
+    bool drops_currency;      /* The guess saw a currency sign, so the user will hear of it. */
     struct nl_plan *children; /* One for each of the field's. */
     nl_plan_member *members;  /* For a struct: the file's own in order, then the field's other names. */
     size_t member_count;
