@@ -212,7 +212,7 @@ static void test_quick_parsers_agree_with_libc(void **state)
         if (nl_quick_double(nl_view_str(text), '.', &real)) taken += agrees(real == strtod(text, NULL), text);
         number %= INT64_C(60000000000000000);
         *nl_print_moment(text, i % 2 ? NL_TIMESTAMP : NL_TIMESTAMPTZ, number) = 0;
-        if (nl_quick_timestamp(nl_view_str(text), NL_QUICK_PLAIN | NL_QUICK_UTC, &integer))
+        if (nl_quick_timestamp(nl_view_str(text), NL_QUICK_PLAIN | NL_QUICK_OFFSET, &integer))
             taken += agrees(integer == number, text);
     }
     assert_true(taken > 250000);

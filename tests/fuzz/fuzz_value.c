@@ -44,14 +44,16 @@ static void check_guess(nl_view text, const nl_text_settings *settings, nl_arena
 static void check_quick(nl_view text, nl_kind kind, nl_arena *arena)
 {
     nl_text_settings settings = {0};
-    nl_field type = {.name = (char[]){"c"}, .kind = kind};
+    nl_field type = {.name = (char[]){"c"}, .kind = kind, .precision = 9, .scale = 2};
     nl_plan plan = {&type, &settings, NL_ORIGIN_GUESSED, '.', 0};
     nl_value quick = {.kind = kind};
     nl_value full;
-    bool taken = kind == NL_LONG     ? nl_quick_long(text, &quick.integer)
-                 : kind == NL_DOUBLE ? nl_quick_double(text, '.', &quick.real)
-                 : kind == NL_DATE   ? nl_quick_date(text, &quick.integer)
-                                     : nl_quick_timestamp(text, nl_plan_quick_endings(&plan), &quick.integer);
+    bool taken = kind == NL_BOOL      ? nl_quick_bool(text, &quick.integer)
+                 : kind == NL_DECIMAL ? nl_quick_decimal(text, '.', &type, &quick.decimal)
+                 : kind == NL_LONG    ? nl_quick_long(text, &quick.integer)
+                 : kind == NL_DOUBLE  ? nl_quick_double(text, '.', &quick.real)
+                 : kind == NL_DATE    ? nl_quick_date(text, &quick.integer)
+                                   : nl_quick_timestamp(text, nl_plan_quick_endings(&plan), &quick.integer);
     if (!taken) return;
     require(nl_plan_read(&plan, text, NL_TOKEN_FIELD, arena, &full, &(nl_fault){0}, NULL) == NILAS_OK);
     require(nl_value_compare(&quick, &full) == 0);
@@ -59,7 +61,8 @@ static void check_quick(nl_view text, nl_kind kind, nl_arena *arena)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const nl_kind quick_kinds[] = {NL_LONG, NL_DOUBLE, NL_DATE, NL_TIMESTAMP, NL_TIMESTAMPTZ};
+    static const nl_kind quick_kinds[] = {NL_BOOL, NL_DECIMAL,   NL_LONG,       NL_DOUBLE,
+                                          NL_DATE, NL_TIMESTAMP, NL_TIMESTAMPTZ};
     nl_arena arena = {0};
     nl_text_settings settings = {0};
     /* What follows a line feed is a --date-format. */

@@ -29,15 +29,44 @@ static nilas_status read_slowly(target *self, size_t field, nl_value *out, nilas
 }
 
 /* `option` is the decimal mark, or the endings of timestamps. */
-NL_ALWAYS_INLINE bool read_quickly(nl_kind kind, nl_view text, uint8_t option, nl_value *out)
+NL_ALWAYS_INLINE bool read_quickly(nl_kind kind, const nl_field *type, nl_view text, uint8_t option,
+                                   nl_value *out)
 {
     switch (kind) {
+    case NL_BOOL: return nl_quick_bool(text, &out->integer);
+    case NL_DECIMAL: return nl_quick_decimal(text, option, type, &out->decimal);
     case NL_INT: return nl_quick_long(text, &out->integer) && out->integer == (int32_t)out->integer;
     case NL_LONG: return nl_quick_long(text, &out->integer);
     case NL_DOUBLE: return nl_quick_double(text, option, &out->real);
     case NL_DATE: return nl_quick_date(text, &out->integer);
     default: return nl_quick_timestamp(text, option, &out->integer);
     }
+}
+
+NL_ALWAYS_INLINE void store(nl_kind kind, uint8_t *values, size_t row, const nl_value *value)
+{
+    int32_t narrow = (int32_t)value->integer;
+    if (kind == NL_BOOL)
+        nl_bit_set(values, row, value->integer);
+    else if (kind == NL_INT || kind == NL_DATE)
+        memcpy(values + row * sizeof narrow, &narrow, sizeof narrow);
+    else if (kind == NL_DECIMAL)
+        memcpy(values + row * sizeof value->decimal, &value->decimal, sizeof value->decimal);
+    else
+        memcpy(values + row * sizeof value->integer, &value->integer, sizeof value->integer);
+}
+
+static nilas_status store_slowly(target *self, size_t row, nl_view raw, nilas_error *err)
+{
+    nl_value value = {0};
+    if (raw.len && !nl_view_equal(raw, self->table->settings->null_text))
+        NL_TRY(read_slowly(self, self->table->rows[row] + self->index, &value, err));
+    if (nl_value_is_null(&value)) {
+        NL_TRY_ALLOC(mark_null(self->column, row, self->table->row_count));
+        value.decimal = 0;
+    }
+    store(self->column->kind, self->column->data.data, row, &value);
+    return NILAS_OK;
 }
 
 NL_ALWAYS_INLINE nilas_status read_fixed(target *self, nl_kind kind, uint8_t option, nilas_error *err)
@@ -47,23 +76,26 @@ NL_ALWAYS_INLINE nilas_status read_fixed(target *self, nl_kind kind, uint8_t opt
     const uint32_t *starts = nl_csv_starts(&table->fields) + self->index;
     const uint32_t *rows = table->rows;
     size_t row_count = table->row_count;
-    void *values = nl_buf_extend(&self->column->data, row_count * self->column->width);
-    NL_TRY_ALLOC(values);
+    bool bare = !table->fields.has_quotes && (!table->fields.has_returns || self->index + 1 < table->width);
+    nl_buf *data = &self->column->data;
+    if (kind == NL_BOOL)
+        nl_buf_fill(data, 0, (row_count + 7) / 8);
+    else
+        nl_buf_extend(data, row_count * self->column->width);
+    NL_TRY_ALLOC(!data->failed);
+    uint8_t *values = data->data;
     for (size_t row = 0; row < row_count; row++) {
-        nl_view raw = nl_csv_raw(text, starts, rows[row]);
-        nl_value value = {0};
-        if (raw.data[0] == '"' && raw.len > 2 && raw.data[raw.len - 1] == '"')
-            raw = nl_view_of(raw.data + 1, raw.len - 2);
-        if (!read_quickly(kind, raw, option, &value)) {
-            nl_value slow = {0};
-            if (raw.len) NL_TRY(read_slowly(self, rows[row] + self->index, &slow, err));
-            if (nl_value_is_null(&slow)) NL_TRY_ALLOC(mark_null(self->column, row, row_count));
-            value.integer = slow.integer;
+        nl_view raw = {text + starts[rows[row]], starts[rows[row] + 1] - starts[rows[row]] - 1};
+        nl_value value;
+        if (!bare) {
+            raw = nl_csv_raw(text, starts, rows[row]);
+            if (raw.data[0] == '"' && raw.len > 2 && raw.data[raw.len - 1] == '"')
+                raw = nl_view_of(raw.data + 1, raw.len - 2);
         }
-        if (kind == NL_INT || kind == NL_DATE)
-            ((int32_t *)values)[row] = (int32_t)value.integer;
+        if (__builtin_expect(read_quickly(kind, self->plan->field, raw, option, &value), 1))
+            store(kind, values, row, &value);
         else
-            memcpy((uint8_t *)values + row * sizeof value.integer, &value.integer, sizeof value.integer);
+            NL_TRY(store_slowly(self, row, raw, err));
     }
     self->column->length = row_count;
     return NILAS_OK;
@@ -86,7 +118,7 @@ static nilas_status read_strings(target *self, nilas_error *err)
     const uint32_t *starts = nl_csv_starts(&table->fields) + self->index;
     const uint32_t *rows = table->rows;
     size_t row_count = table->row_count;
-    size_t null_len = table->settings->null_text.len;
+    nl_view null_text = table->settings->null_text;
     bool padded = table->layout->padded;
     size_t size = 0;
     for (size_t row = 0; row < row_count; row++) size += starts[rows[row] + 1] - starts[rows[row]] - 1;
@@ -96,7 +128,8 @@ static nilas_status read_strings(target *self, nilas_error *err)
     size = 0;
     for (size_t row = 0; row < row_count; row++) {
         nl_view value = nl_csv_raw(text, starts, rows[row]);
-        if (value.data[0] == '"' || value.data[0] == ' ' || value.len == null_len || !value.len || padded) {
+        if (value.data[0] == '"' || value.data[0] == ' ' || !value.len || padded ||
+            nl_view_equal(value, null_text)) {
             nl_csv_cell cell = {0};
             if (value.len) NL_TRY(nl_csv_table_text(table, rows[row] + self->index, &cell, err));
             if (!cell.text.data) NL_TRY_ALLOC(mark_null(column, row, row_count));
@@ -150,16 +183,25 @@ static nilas_status read_any(target *self, size_t field, nilas_error *err)
     return NILAS_OK;
 }
 
+/* The quick parsers would take a --null such as -999 or 1900-01-01 for a value. */
+static bool null_looks_like_value(const nl_text_settings *settings)
+{
+    nl_view text = settings->null_text;
+    bool flag;
+    return text.len &&
+           (nl_is_digit(text.data[0]) || nl_is_digit(text.data[text.len - 1]) || nl_parse_bool(text, &flag));
+}
+
 static nilas_status read_column(target *self, nilas_error *err)
 {
     const nl_plan *plan = self->plan;
     nl_kind kind = self->column->kind;
-    nl_view null_text = plan->settings->null_text;
     if (plan->origin == NL_ORIGIN_VACANT) NL_TRY(check_vacant(self->table, self->index, err));
     if (kind == NL_STRING) return read_strings(self, err);
-    /* The quick parsers would take a --null such as -999 or 1900-01-01 for a value. */
-    bool quick = !null_text.len || !nl_is_digit(null_text.data[null_text.len - 1]);
-    quick = quick && !(nl_kind_is_moment(kind) && (*plan->settings->dates.pattern || null_text.len >= 19));
+    bool quick = !null_looks_like_value(plan->settings) &&
+                 !(nl_kind_is_moment(kind) && *plan->settings->dates.pattern);
+    if (quick && kind == NL_BOOL) return read_fixed(self, NL_BOOL, 0, err);
+    if (quick && kind == NL_DECIMAL) return read_fixed(self, NL_DECIMAL, plan->mark, err);
     if (quick && kind == NL_INT) return read_fixed(self, NL_INT, 0, err);
     if (quick && kind == NL_LONG) return read_fixed(self, NL_LONG, 0, err);
     if (quick && kind == NL_DOUBLE) return read_fixed(self, NL_DOUBLE, plan->mark, err);

@@ -1,5 +1,6 @@
 #include "formats/csv/rows.h"
 
+#include "base/str.h"
 #include "formats/text/words.h"
 
 void nl_csv_table_blame(const nl_csv_table *table, size_t field)

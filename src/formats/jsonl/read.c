@@ -20,10 +20,8 @@ static bool read_quickly(const nl_plan *plan, nl_view text, nl_token token, nl_v
                nl_quick_timestamp(text, nl_plan_quick_endings(plan), &out->integer);
     }
     if (kind == NL_DOUBLE) return nl_quick_double(text, '.', &out->real);
-    if (kind == NL_BOOL) {
-        out->integer = text.data[0] == 't';
-        return out->integer || text.data[0] == 'f';
-    }
+    if (kind == NL_BOOL) return nl_quick_bool(text, &out->integer);
+    if (kind == NL_DECIMAL) return nl_quick_decimal(text, '.', plan->field, &out->decimal);
     return (kind == NL_LONG || kind == NL_INT) && nl_quick_long(text, &out->integer) &&
            (kind == NL_LONG || out->integer == (int32_t)out->integer);
 }

@@ -51,7 +51,7 @@ static inline unsigned nl_plan_quick_endings(const nl_plan *plan)
 {
     if (*plan->settings->dates.pattern) return 0;
     if (plan->field->kind == NL_TIMESTAMP) return NL_QUICK_PLAIN;
-    return NL_QUICK_UTC | (plan->settings->zone ? 0 : NL_QUICK_PLAIN);
+    return NL_QUICK_OFFSET | (plan->settings->zone ? 0 : NL_QUICK_PLAIN);
 }
 
 #endif

@@ -46,39 +46,76 @@ NL_ALWAYS_INLINE bool nl_quick_long(nl_view text, int64_t *out)
     size_t sign = text.data[0] == '-';
     size_t len = text.len - sign;
     uint64_t value = 0;
-    if (len - 1 >= 18 || (text.data[sign] == '0' && len > 1)) return false;
-    if (nl_quick_digits(text.data + sign, len, &value) != len) return false;
-    *out = sign ? -(int64_t)value : (int64_t)value;
+    if (len - 1 < 8) {
+        uint64_t word = nl_load_u64(text.data + sign) ^ NL_EACH_BYTE('0');
+        bool leading_zero = (bool)((uint8_t)word == 0) & (bool)(len > 1);
+        if (nl_quick_not_digits(word << (64 - 8 * len)) | leading_zero) return false;
+        value = nl_quick_sum_digits(word, len);
+    } else if (len - 1 >= 18 || text.data[sign] == '0' ||
+               nl_quick_digits(text.data + sign, len, &value) != len) {
+        return false;
+    }
+    *out = (int64_t)((value ^ (0 - sign)) + sign);
     return true;
 }
 
+/* A number such as -12.50, of at most 12 whole digits and 19 in all. */
+typedef struct nl_quick_number {
+    uint64_t digits;
+    size_t whole;
+    size_t fraction;
+    bool negative;
+} nl_quick_number;
+
 /* `mark` is 0 when only whole numbers will do. */
+NL_ALWAYS_INLINE bool nl_quick_number_read(nl_view text, uint8_t mark, nl_quick_number *out)
+{
+    *out = (nl_quick_number){.negative = text.data[0] == '-'};
+    const uint8_t *at = text.data + out->negative;
+    size_t len = text.len - out->negative;
+    if (len - 1 >= 20) return false;
+    out->whole = nl_quick_digits(at, len, &out->digits);
+    if (out->whole - 1 >= 12 || (at[0] == '0' && out->whole > 1)) return false;
+    if (out->whole == len) return true;
+    out->fraction = len - out->whole - 1;
+    return at[out->whole] == mark && mark && out->fraction &&
+           nl_quick_digits(at + out->whole + 1, out->fraction, &out->digits) == out->fraction;
+}
+
 NL_ALWAYS_INLINE bool nl_quick_double(nl_view text, uint8_t mark, double *out)
 {
     static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8, 1e9,
                                     1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18};
-    size_t sign = text.data[0] == '-';
-    const uint8_t *at = text.data + sign;
-    size_t len = text.len - sign;
-    uint64_t digits = 0;
-    size_t fraction = 0;
-    if (len - 1 >= 20) return false;
-    size_t whole = nl_quick_digits(at, len, &digits);
-    if (whole - 1 >= 12 || (at[0] == '0' && whole > 1)) return false;
-    if (whole < len) {
-        fraction = len - whole - 1;
-        if (at[whole] != mark || !mark || !fraction) return false;
-        if (nl_quick_digits(at + whole + 1, fraction, &digits) != fraction) return false;
-    }
-    if (digits > UINT64_C(1) << 53) {
+    nl_quick_number number;
+    if (!nl_quick_number_read(text, mark, &number)) return false;
+    if (number.digits > UINT64_C(1) << 53) {
         const char *start = (const char *)text.data;
-        return mark == '.' && digits < UINT64_C(100000000000000000) &&
+        return mark == '.' && number.digits < UINT64_C(100000000000000000) &&
                nl_floats_read_double(start, start + text.len, out);
     }
     /* Both are exact doubles, so the quotient is correctly rounded. */
-    double value = (double)(int64_t)digits / powers[fraction];
-    *out = sign ? -value : value;
+    double value = (double)(int64_t)number.digits / powers[number.fraction];
+    *out = number.negative ? -value : value;
     return true;
+}
+
+NL_ALWAYS_INLINE bool nl_quick_decimal(nl_view text, uint8_t mark, const nl_field *type, nl_i128 *out)
+{
+    nl_quick_number number;
+    if (!nl_quick_number_read(text, mark, &number)) return false;
+    int32_t shift = type->scale - (int32_t)number.fraction;
+    if (shift < 0 || (int32_t)number.whole > type->precision - type->scale) return false;
+    nl_i128 value = shift ? number.digits * nl_pow10(shift) : number.digits;
+    *out = number.negative ? -value : value;
+    return true;
+}
+
+NL_ALWAYS_INLINE bool nl_quick_bool(nl_view text, int64_t *out)
+{
+    uint64_t word = (nl_load_u64(text.data) | NL_EACH_BYTE(0x20)) << (text.len == 4 ? 32 : 24);
+    *out = text.len == 4;
+    return (text.len == 4 && word == nl_load_u64("\0\0\0\0true")) ||
+           (text.len == 5 && word == nl_load_u64("\0\0\0false"));
 }
 
 /* Eight bytes of the shape "00:00:00" or "0000-00-": their digits' values, or false. */
@@ -112,9 +149,9 @@ NL_ALWAYS_INLINE bool nl_quick_date(nl_view text, int64_t *out)
     return text.len == 10 && nl_quick_days(text.data, out);
 }
 
-enum { NL_QUICK_PLAIN = 1, NL_QUICK_UTC = 2 };
+enum { NL_QUICK_PLAIN = 1, NL_QUICK_OFFSET = 2 };
 
-/* "2024-05-01T12:30:00.25", which `endings` lets stand plain, or with Z or +00:00. */
+/* "2024-05-01T12:30:00.25", which `endings` lets stand plain, or with an offset. */
 NL_ALWAYS_INLINE bool nl_quick_timestamp(nl_view text, unsigned endings, int64_t *out)
 {
     static const uint32_t units[] = {0, 100000, 10000, 1000, 100, 10, 1};
@@ -134,12 +171,13 @@ NL_ALWAYS_INLINE bool nl_quick_timestamp(nl_view text, unsigned endings, int64_t
         micros *= units[count];
         end += count ? count + 1 : 0;
     }
-    size_t rest = text.len - end;
-    bool utc = (rest == 1 && at[end] == 'Z') ||
-               (rest <= 6 && rest % 3 == 0 && rest && memcmp(at + end, "+00:00", rest) == 0);
-    if (!(rest ? utc && endings & NL_QUICK_UTC : endings & NL_QUICK_PLAIN)) return false;
-    *out = (days * NL_SECONDS_PER_DAY + hour * 3600 + minute * 60 + second) * 1000000 + (int64_t)micros;
-    return hour < 24 && minute < 60 && second < 60;
+    nl_cursor rest = {at + end, at + text.len, false};
+    nl_moment zone = {0};
+    if (!(endings & (end < text.len ? NL_QUICK_OFFSET : NL_QUICK_PLAIN))) return false;
+    if (end < text.len && !nl_cursor_eat(&rest, 'Z') && !nl_moment_read_offset(&rest, &zone)) return false;
+    *out = (days * NL_SECONDS_PER_DAY + hour * 3600 + minute * 60 + second - zone.offset_s) * 1000000 +
+           (int64_t)micros;
+    return !nl_cursor_left(&rest) && hour < 24 && minute < 60 && second < 60;
 }
 
 #endif
