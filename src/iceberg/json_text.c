@@ -99,8 +99,7 @@ static void skip_value(nl_cursor *in, int depth)
     } else if (depth == MAX_DEPTH) {
         give_up(in);
     } else {
-        NL_TEXT_EACH(in, (char)first)
-        {
+        NL_TEXT_EACH (in, (char)first) {
             if (first == '{') nl_text_key(in);
             if (peek(in) == '"')
                 read_string(in);
@@ -122,8 +121,7 @@ nl_view nl_text_member(nl_view object, const char *key)
 {
     nl_cursor in = nl_cursor_of(object);
     nl_view wanted = nl_view_str(key);
-    NL_TEXT_EACH(&in, '{')
-    {
+    NL_TEXT_EACH (&in, '{') {
         nl_view name = nl_text_key(&in);
         nl_view value = nl_text_value(&in);
         if (nl_view_equal(name, wanted)) return value;
@@ -146,4 +144,26 @@ char *nl_text_string(nl_view value, nl_arena *arena)
     char *text = nl_arena_str(arena, json_string_value(json));
     json_decref(json);
     return text;
+}
+
+bool nl_text_wrap_integers(nl_view text, nl_buf *out)
+{
+    bool wrapped = false;
+    for (nl_cursor in = nl_cursor_of(text); in.at != in.end;) {
+        const uint8_t *start = in.at;
+        uint64_t number = 0;
+        bool fits = true;
+        for (; in.at != in.end && *in.at >= '0' && *in.at <= '9'; in.at++)
+            fits = fits && !__builtin_mul_overflow(number, 10, &number) &&
+                   !__builtin_add_overflow(number, *in.at - '0', &number);
+        if (fits && number > INT64_MAX && start != text.data && start[-1] != '.' && start[-1] != '-') {
+            nl_buf_printf(out, "%lld", (long long)number);
+            wrapped = true;
+            continue;
+        }
+        if (in.at == start && *in.at == '"') read_string(&in);
+        if (in.at == start) in.at++;
+        nl_buf_put(out, start, (size_t)(in.at - start));
+    }
+    return wrapped && !out->failed;
 }

@@ -19,6 +19,9 @@ nl_view nl_text_member(nl_view object, const char *key);
 int64_t nl_text_int(nl_view value, int64_t fallback);
 /* A string's contents, decoded into `arena`; NULL for anything else, or when memory ran out. */
 char *nl_text_string(nl_view value, nl_arena *arena);
+/* Copies `text`, with each integer from 2^63 to 2^64 made negative, which is how Java reads such a snapshot
+ * id. Returns whether there was one. */
+bool nl_text_wrap_integers(nl_view text, nl_buf *out);
 
 #define NL_TEXT_EACH(in, opener) \
     for (bool more_ = nl_text_first((in), (opener)); more_; more_ = nl_text_next((in), (opener) + 2))

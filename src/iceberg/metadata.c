@@ -25,8 +25,7 @@ nilas_status nl_snapshot_read(nl_cursor *in, nl_arena *arena, nl_snapshot *out, 
         .id = NL_NO_SNAPSHOT, .parent_id = NL_NO_SNAPSHOT, .first_row_id = -1, .schema_id = -1};
     const uint8_t *start = in->at;
     bool lists_manifests = false;
-    NL_TEXT_EACH(in, '{')
-    {
+    NL_TEXT_EACH (in, '{') {
         nl_view key = nl_text_key(in);
         nl_view value = nl_text_value(in);
         if (NL_TEXT_IS(key, "snapshot-id")) snapshot.id = nl_text_int(value, NL_NO_SNAPSHOT);
@@ -60,8 +59,7 @@ static nilas_status read_snapshots(nl_stored *stored, nl_cursor *in, nilas_error
             return nl_fail(err, NILAS_CORRUPT, "\"snapshots\" is not a list");
         return NILAS_OK;
     }
-    NL_TEXT_EACH(in, '[')
-    {
+    NL_TEXT_EACH (in, '[') {
         nl_snapshot snapshot;
         NL_TRY(nl_snapshot_read(in, &stored->arena, &snapshot, err));
         NL_TRY_ALLOC(NL_VEC_PUSH(&stored->snapshots, snapshot));
@@ -73,8 +71,7 @@ static nilas_status read_snapshots(nl_stored *stored, nl_cursor *in, nilas_error
 static nilas_status split(nl_stored *stored, nl_buf *rest, nilas_error *err)
 {
     nl_cursor in = nl_cursor_of(stored->public.text);
-    NL_TEXT_EACH(&in, '{')
-    {
+    NL_TEXT_EACH (&in, '{') {
         const uint8_t *start = in.at;
         nl_view key = nl_text_key(&in);
         if (NL_TEXT_IS(key, "snapshots")) {
@@ -113,6 +110,22 @@ static nilas_status parse_text(nl_stored *stored, nilas_error *err)
     /* If the fault is one of syntax, the full parser can say where it is. */
     if (nl_json_parse(stored->public.text, "table metadata", &json, err) == NILAS_OK) json_decref(json);
     return status;
+}
+
+static nilas_status parse_leniently(nl_stored *stored, nilas_error *err)
+{
+    nilas_status status = parse_text(stored, err);
+    nl_buf text = {0};
+    if (status != NILAS_CORRUPT || !nl_text_wrap_integers(stored->public.text, &text)) {
+        nl_buf_free(&text);
+        return status;
+    }
+    nl_buf_free(&stored->text);
+    stored->text = text;
+    stored->public.text = nl_buf_view(&text);
+    stored->snapshots.len = 0;
+    stored->snapshot_log = stored->metadata_log = stored->expired = (nl_view){0};
+    return parse_text(stored, err);
 }
 
 static bool default_take(json_t *json, const char *key, json_t *value)
@@ -257,8 +270,7 @@ static nilas_status read_refs(nl_stored *stored, nilas_error *err)
     metadata->refs = refs;
     const char *name = NULL;
     json_t *json = NULL;
-    json_object_foreach(object, name, json)
-    {
+    json_object_foreach (object, name, json) {
         nl_table_ref ref = {name,
                             nl_json_int(json, "snapshot-id", NL_NO_SNAPSHOT),
                             strcmp(nl_json_str(json, "type", ""), "tag") == 0,
@@ -336,7 +348,7 @@ nilas_status nl_stored_build_take(nl_buf *text, json_t *json, const char *file, 
     metadata->json = json;
     metadata->file = nl_arena_str(&stored->arena, file ? file : "");
     NL_CHECK_ALLOC(metadata->file && !stored->text.failed && keep_roots(stored, roots));
-    NL_CHECK(json ? split(stored, NULL, err) : parse_text(stored, err));
+    NL_CHECK(json ? split(stored, NULL, err) : parse_leniently(stored, err));
     NL_CHECK_ALLOC(bring_to_v2_shape((json_t *)metadata->json));
     NL_CHECK(read_scalars(metadata, err));
     NL_CHECK(index_snapshots(stored, err));
