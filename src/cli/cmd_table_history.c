@@ -105,11 +105,12 @@ static nilas_status show(cli *cli,
                          nilas_status (*read)(struct cli *, const nl_metadata *, json_t **, nilas_error *),
                          void (*put)(nl_buf *, const json_t *), nilas_error *err)
 {
-    nl_metadata *table = NULL;
+    nl_target target;
     json_t *json = NULL;
-    NL_TRY(cli_open_table(cli, cli_argument(cli, 0), &table, err));
-    nilas_status status = read(cli, table, &json, err);
-    nl_metadata_release(table);
+    NL_TRY(cli_open_target(cli, cli_argument(cli, 0), &target, err));
+    nilas_status status = target.table ? read(cli, target.table, &json, err)
+                                       : nl_fail(err, NILAS_INVALID, "a Parquet file has no history");
+    nl_target_free(&target);
     if (status != NILAS_OK) nl_error_prefix(err, "%s", cli_argument(cli, 0));
     NL_TRY(status);
     if (cli_wants_json(cli)) return cli_print_json_take(cli, json, err);
