@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import requests
-from harness import MIB, Bench, duration, measure, nilas
 
+from harness import MIB, Bench, duration, measure, nilas
 from support.paths import NILAS, ROOT, TOOLS, built
 from support.processes import free_port, stop
 from support.server import SCHEMA
@@ -59,7 +59,9 @@ def _answers(port: int, path: str) -> bool:
 
 
 @contextlib.contextmanager
-def _serve(command: Sequence[object], port: int, folder: Path, env: Mapping[str, str], base: str = "") -> Iterator[Running]:
+def _serve(
+    command: Sequence[object], port: int, folder: Path, env: Mapping[str, str], base: str = ""
+) -> Iterator[Running]:
     with (folder / "log").open("w") as log:
         words = ["setpriv", "--pdeathsig", "KILL", *map(str, command)]
         start = time.perf_counter()
@@ -89,7 +91,9 @@ def _java(folder: Path) -> contextlib.AbstractContextManager[Running]:
         "CATALOG_WAREHOUSE": str(folder / "warehouse"),
         "CATALOG_IO__IMPL": "org.apache.iceberg.TestTables$LocalFileIO",
     }
-    return _serve(["java", "-cp", f"{TOOLS}/jars/kit/*", "org.apache.iceberg.rest.RESTCatalogServer"], port, folder, env)
+    return _serve(
+        ["java", "-cp", f"{TOOLS}/jars/kit/*", "org.apache.iceberg.rest.RESTCatalogServer"], port, folder, env
+    )
 
 
 def _http(method: str, path: str, body: Any = None) -> str:
@@ -143,7 +147,9 @@ def _round(bench: Bench, server: Running, namespace: str) -> None:
         tables = f"{namespaces}/{namespace}/tables"
         created = requests.post(origin + tables, json={"name": f"t{client}", "schema": SCHEMA})
         created.raise_for_status()
-        bodies = (_append(created.json()["metadata"], number + 1) for number in range(bench.scaled(COMMITS_EACH)))
+        bodies = (
+            _append(created.json()["metadata"], number + 1) for number in range(bench.scaled(COMMITS_EACH))
+        )
         commits.append("".join(_http("POST", f"{tables}/t{client}", body) for body in bodies))
         loads.append(_http("GET", f"{tables}/t{client}"))
     folder = bench.folder("requests")
@@ -158,7 +164,10 @@ def _best(rates: Sequence[Rate]) -> Rate:
 
 def run(bench: Bench) -> None:
     subprocess.run([ROOT / "scripts/tools.sh", "kit"], check=True)
-    starters: dict[str, Callable[[Path], contextlib.AbstractContextManager[Running]]] = {"nilas": _nilas, JAVA: _java}
+    starters: dict[str, Callable[[Path], contextlib.AbstractContextManager[Running]]] = {
+        "nilas": _nilas,
+        JAVA: _java,
+    }
     with contextlib.ExitStack() as stack:
         servers = {
             name: stack.enter_context(start(bench.folder(f"server-{index}")))
@@ -179,7 +188,11 @@ def run(bench: Bench) -> None:
         )
     bench.note("Only nilas syncs its metadata files.")
     ours, java = servers["nilas"], servers[JAVA]
-    bench.target("loads over Java's", _best(ours.loads).per_second / _best(java.loads).per_second, at_least=10)
-    bench.target("commits over Java's", _best(ours.commits).per_second / _best(java.commits).per_second, at_least=3)
+    bench.target(
+        "loads over Java's", _best(ours.loads).per_second / _best(java.loads).per_second, at_least=10
+    )
+    bench.target(
+        "commits over Java's", _best(ours.commits).per_second / _best(java.commits).per_second, at_least=3
+    )
     bench.target("Java's memory over ours", peaks[JAVA] / peaks["nilas"], at_least=20)
     bench.target("Java's time to be ready over ours", java.ready_seconds / ours.ready_seconds, at_least=100)

@@ -18,7 +18,7 @@ packages_of() {
         ;;
     test)
         echo libcmocka-dev git=git curl=curl jq=jq openssl=openssl zstd=zstd pkg-config=pkg-config \
-            patchelf=patchelf dpkg-dev=dpkg-shlibdeps file=file
+            patchelf=patchelf dpkg-dev=dpkg-shlibdeps file=file man-db=man zsh=zsh fish=fish
         # Ubuntu's Chromium is a snap, which an unattended install cannot count on.
         grep -qs '^ID=ubuntu' /etc/os-release || echo chromium=chromium
         ;;

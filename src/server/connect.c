@@ -2,21 +2,22 @@
 
 #include "base/str.h"
 #include "io/path.h"
+#include "io/s3/settings.h"
 
 #define ICEBERG_VERSION "1.12.0"
 #define SPARK_CATALOG "spark.sql.catalog.nilas"
 
 nilas_status nl_connect_storage(nl_ctx *ctx, const nl_catalog *catalog, json_t **out, nilas_error *err)
 {
-    (void)ctx;
-    const char *endpoint = getenv("AWS_ENDPOINT_URL"), *region = getenv("AWS_REGION");
-    if (nl_path_local(nl_catalog_storage(catalog)))
-        *out = json_object();
-    else
-        *out = json_pack("{s:s,s:s*,s:s*}", "client.region", region ? region : "us-east-1", "s3.endpoint",
-                         endpoint, "s3.path-style-access", endpoint ? "true" : NULL);
-    NL_TRY_ALLOC(*out);
-    return NILAS_OK;
+    nl_s3_settings s3 = {0};
+    nilas_status status = NILAS_OK;
+    const char *storage = nl_catalog_storage(catalog);
+    if (!nl_path_local(storage)) NL_CHECK(nl_s3_settings_load(ctx, storage, &s3, err));
+    NL_CHECK_ALLOC(*out = json_pack("{s:s*,s:s*,s:s*}", "client.region", s3.region, "s3.endpoint",
+                                    s3.endpoint, "s3.path-style-access", s3.path_style ? "true" : NULL));
+cleanup:
+    nl_s3_settings_free(&s3);
+    return status;
 }
 
 /* Appends `text` with `escape` before each `special`. */

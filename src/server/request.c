@@ -93,8 +93,8 @@ nilas_status nl_request_strings(const json_t *object, const char *key, json_type
     size_t index = 0;
     bool valid = true;
     NL_TRY(nl_request_member(object, key, type, false, out, err));
-    json_array_foreach(*out, index, item) valid &= json_is_string(item);
-    json_object_foreach(*out, name, item) valid &= json_is_string(item);
+    json_array_foreach (*out, index, item) valid &= json_is_string(item);
+    json_object_foreach (*out, name, item) valid &= json_is_string(item);
     return valid ? NILAS_OK : nl_fail(err, NILAS_INVALID, "\"%s\" must hold only strings", key);
 }
 
@@ -102,8 +102,7 @@ nilas_status nl_request_only(const json_t *object, const char *const *keys, nila
 {
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach((json_t *)object, key, value)
-    {
+    json_object_foreach ((json_t *)object, key, value) {
         const char *const *known = keys;
         while (*known && strcmp(*known, key) != 0) known++;
         if (!*known) return nl_fail(err, NILAS_INVALID, "unknown member \"%.200s\"; see /openapi.yaml", key);
@@ -165,6 +164,9 @@ json_t *nl_error_json(const char *message, const char *type, unsigned code)
 void nl_reply_error(nl_request *request, const nilas_error *err)
 {
     if (!request->error_type) request->code = classify(err->status, &request->error_type);
+    /* Java's callers expect a bad view to fail as it would in their own process. */
+    if (request->code == 400 && request->kind == NL_ENTRY_VIEW)
+        request->error_type = "IllegalArgumentException";
     if (request->code == 500)
         nl_ctx_message(request->server->owner, "%s %s: %s", request->method, request->path, err->message);
     request->etag[0] = '\0';

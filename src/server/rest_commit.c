@@ -2,6 +2,8 @@
 #include "base/str.h"
 #include "iceberg/update.h"
 #include "iceberg/view.h"
+#include "io/local.h"
+#include "io/path.h"
 #include "server/rest.h"
 
 #define MAX_TABLE_CHANGES 1000
@@ -177,6 +179,16 @@ static nilas_status stage_create(nl_request *request, nl_txn *txn, nilas_error *
     return status;
 }
 
+/* DuckDB writes its first manifests without making their folder. */
+static nilas_status make_metadata_folder(nl_request *request, const nl_metadata *table, nilas_error *err)
+{
+    const char *local = nl_path_local(table->folder);
+    if (!local) return NILAS_OK;
+    const char *folder = nl_arena_printf(&request->arena, "%s/metadata", local);
+    NL_TRY_ALLOC(folder);
+    return nl_local_make_folders(folder, true, err);
+}
+
 /* A staged create commits nothing: the client sends the whole table again when it has written it. */
 static nilas_status preview_create(nl_request *request, nl_txn *txn, nilas_error *err)
 {
@@ -185,6 +197,7 @@ static nilas_status preview_create(nl_request *request, nl_txn *txn, nilas_error
     nilas_status status = NILAS_OK;
     NL_CHECK(read_creation(request, txn, &wanted, err));
     NL_CHECK(nl_metadata_update(NULL, NULL, wanted.updates, &table, err));
+    NL_CHECK(make_metadata_folder(request, table, err));
     status = nl_rest_reply_staged(request, table, err);
 cleanup:
     nl_metadata_release(table);

@@ -65,16 +65,31 @@ cleanup:
     return status;
 }
 
+/* PyIceberg encodes the parameter twice, so where it names nothing it is decoded again. */
+static nilas_status read_parent(nl_request *request, const nl_revision *at, const char **out,
+                                nilas_error *err)
+{
+    const char *levels = NULL, *again = NULL;
+    nl_entry entry;
+    NL_TRY(nl_request_query(request, "parent", &levels, err));
+    if (!levels || !*levels) return NILAS_OK;
+    NL_TRY(nl_rest_name_of_levels(request, levels, out, err));
+    if (!strchr(levels, '%') ||
+        nl_catalog_lookup(request->server->catalog, at, *out, NL_ENTRY_NAMESPACE, &request->arena, &entry,
+                          NULL) == NILAS_OK ||
+        nl_request_decode(request, nl_view_str(levels), &again, NULL) != NILAS_OK)
+        return NILAS_OK;
+    return nl_rest_name_of_levels(request, again, out, err);
+}
+
 nilas_status nl_rest_list(nl_request *request, nilas_error *err)
 {
     nl_list_options options = {.parent = request->name, .kinds = request->kind};
-    const char *parent = NULL;
     nl_revision version;
     nl_entry entry;
-    if (request->kind == NL_ENTRY_NAMESPACE) NL_TRY(nl_request_query(request, "parent", &parent, err));
-    if (parent && *parent) NL_TRY(nl_rest_name_of_levels(request, parent, &options.parent, err));
     NL_TRY(read_paging(request, &options, err));
     NL_TRY(nl_rest_resolve(request, &version, err));
+    if (request->kind == NL_ENTRY_NAMESPACE) NL_TRY(read_parent(request, &version, &options.parent, err));
     if (options.parent)
         NL_TRY(nl_rest_lookup(request, &version, options.parent, NL_ENTRY_NAMESPACE, &entry, err));
     return reply_page(request, &version, options, err);

@@ -110,7 +110,9 @@ def test_etags_and_snapshot_modes(server, nilas):
     assert server.request("GET", T, code=304, headers={"If-None-Match": first}).content == b""
     nilas.load("db.t", "id\n2\n")
     whole = server.request("GET", T, code=200, headers={"If-None-Match": first})
-    refs = server.request("GET", f"{T}?snapshots=refs", code=200, headers={"If-None-Match": whole.headers["ETag"]})
+    refs = server.request(
+        "GET", f"{T}?snapshots=refs", code=200, headers={"If-None-Match": whole.headers["ETag"]}
+    )
     assert [len(reply.json()["metadata"]["snapshots"]) for reply in (whole, refs)] == [2, 1]
 
 
@@ -119,7 +121,7 @@ def test_a_staged_create_publishes_nothing(server, nilas):
     before = nilas.json("log")
     staged = server.create_table("t", **{"stage-create": True})
     assert "metadata-location" not in staged
-    assert not Path(staged["metadata"]["location"]).exists()
+    assert not list(Path(staged["metadata"]["location"]).rglob("*.json"))
     assert nilas.json("log") == before
     assert server.refuses(404, "POST", T, set_properties(a="b"))["type"] == "NoSuchTableException"
 
@@ -192,7 +194,9 @@ def test_a_retry_with_its_key_gets_the_first_reply(server, nilas):
     commit = add_snapshot(location, 2**63 - 1)
     key = {"Idempotency-Key": str(uuid.uuid4())}
     with ThreadPoolExecutor(8) as pool:
-        replies = list(pool.map(lambda _: requests.post(server.url + T, json=commit, headers=key).json(), range(8)))
+        replies = list(
+            pool.map(lambda _: requests.post(server.url + T, json=commit, headers=key).json(), range(8))
+        )
     server.post(T, set_properties(later="yes"), headers=key)
     server.kill()
     server.start()
@@ -259,7 +263,10 @@ def test_clients_are_kept_from_deleting_files(server, nilas):
     assert properties(server)["gc.enabled"] == "false"
     assert delete_after_commit not in properties(server)
     for key in ("gc.enabled", delete_after_commit):
-        assert "--allow-client-deletes" in server.refuses(403, "POST", T, set_properties(**{key: "TRUE"}))["message"]
+        assert (
+            "--allow-client-deletes"
+            in server.refuses(403, "POST", T, set_properties(**{key: "TRUE"}))["message"]
+        )
     with Server(nilas, "--allow-client-deletes") as allowing:
         assert "gc.enabled" not in properties(allowing)
         assert allowing.post(T, set_properties(**{"gc.enabled": "true"}))

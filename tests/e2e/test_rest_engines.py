@@ -3,6 +3,7 @@
 import datetime
 import runpy
 import sys
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -11,6 +12,7 @@ from pyiceberg.transforms import BucketTransform, DayTransform
 
 from support import engines
 from support.paths import ROOT
+from support.s3 import S3
 from support.server import Server
 
 ROWS = [
@@ -65,7 +67,9 @@ def test_pyiceberg_writes_a_partitioned_nested_table_that_all_read(server, nilas
     table.delete("id = 0")
     with table.update_schema() as schema:
         schema.rename_column("tags", "labels")
-    expected = [{("labels" if key == "tags" else key): value for key, value in row.items()} for row in ROWS[1:]]
+    expected = [
+        {("labels" if key == "tags" else key): value for key, value in row.items()} for row in ROWS[1:]
+    ]
 
     assert by_id(catalog.load_table("db.t").scan().to_arrow()) == expected
     assert by_id(attach(server).sql("FROM nilas.db.t").to_arrow_table()) == expected
@@ -90,20 +94,22 @@ def test_duckdb_writes_a_partitioned_nested_table_that_all_read(server, nilas, a
     expected = [*ROWS[1:5], {**ROWS[5], "odd name": "new"}]
     for name in ("db.t", "db.copy"):
         assert by_id(server.catalog().load_table(name).scan().to_arrow()) == expected
-        assert sorted(row["odd name"] for row in nilas.rows(name)) == sorted(row["odd name"] for row in expected)
+        assert sorted(row["odd name"] for row in nilas.rows(name)) == sorted(
+            row["odd name"] for row in expected
+        )
     duckdb.execute("DROP TABLE nilas.db.copy")
     assert server.catalog().list_tables("db") == [("db", "t")]
 
 
-@pytest.mark.parametrize("name", ["a b+c", "100%2F", "x/../y", "日本語?#&", "quo\"t'e", "me@main"])
+@pytest.mark.parametrize("name", ["a b+c", "100%2F", "x/y", "日本語?#&", "quo\"t'e", "me@main"])
 def test_odd_names(server, nilas, attach, name):
     catalog = server.catalog()
     catalog.create_namespace((name, name))
     assert catalog.list_namespaces((name,)) == [(name, name)]
-    catalog.create_table((name, f"{name}.t"), SCHEMA).append(pa.Table.from_pylist(ROWS, SCHEMA))
-    assert catalog.list_tables((name,)) == [(name, f"{name}.t")]
+    catalog.create_table((name, f"{name}/../t"), SCHEMA).append(pa.Table.from_pylist(ROWS, SCHEMA))
+    assert catalog.list_tables((name,)) == [(name, f"{name}/../t")]
     quoted = name.replace('"', '""')
-    full_name = f'"{quoted}"."{quoted}.t"'
+    full_name = f'"{quoted}"."{quoted}/../t"'
     attach(server).execute(f"INSERT INTO nilas.{full_name} (id) VALUES (6)")
     assert nilas.count(full_name) == 7
 
@@ -136,6 +142,26 @@ def test_the_examples(server, nilas, duckdb, monkeypatch, capsys):
         "[(101, 'tea'), (102, 'jam')]",
         "[('jam', 1), ('tea', 2)]",
     ]
+
+
+def test_engines_on_s3(cli, attach, duckdb, monkeypatch):
+    with S3() as s3:
+        nilas = replace(cli, extra_env=s3.env).init("lake", "--storage", s3.prefix())
+        for name, value in s3.env.items():
+            if "ENDPOINT" not in name:  # The engines must learn that from the server and from connect.
+                monkeypatch.setenv(name, value)
+        nilas.load("db.t", "id\n1\n")
+        duckdb.load_extension(str(engines.duckdb_extension("aws")))
+        with Server(nilas) as server:
+            defaults = server.get("/v1/config")["defaults"]
+            assert defaults == {
+                "client.region": "us-east-1",
+                "s3.endpoint": s3.endpoint,
+                "s3.path-style-access": "true",
+            }
+            run_settings(server, "pyiceberg")["catalog"].load_table("db.t").append(pa.table({"id": [2]}))
+            attach(server).execute("INSERT INTO nilas.db.t VALUES (3); DROP SECRET nilas_storage")
+            assert server.get("/api/v1/tables/db.t/rows") == [{"id": 1}, {"id": 2}, {"id": 3}]
 
 
 def test_a_stale_client_gets_a_conflict(server, nilas):

@@ -26,7 +26,9 @@ def test_tokens(nilas):
         for path, body in ((T, set_properties(a="b")), ("/api/v1/refs", {"name": "etl"})):
             server.refuses(403, "POST", path, body, **bearer("reader-secret"))
             server.post(path, body, **bearer("writer-secret"))
-        assert server.request("GET", "/health", headers={"Host": "catalog.example"}).json() == {"status": "ok"}
+        assert server.request("GET", "/health", headers={"Host": "catalog.example"}).json() == {
+            "status": "ok"
+        }
 
 
 def test_the_oauth_exchange(nilas):
@@ -37,7 +39,9 @@ def test_the_oauth_exchange(nilas):
 
         token = exchange(200, grant_type="client_credentials", client_secret="reader-secret")["access_token"]
         server.refuses(403, "POST", "/api/v1/refs", {"name": "etl"}, **bearer(token))
-        assert exchange(200, ("any", "reader-secret"), grant_type="client_credentials")["access_token"] == token
+        assert (
+            exchange(200, ("any", "reader-secret"), grant_type="client_credentials")["access_token"] == token
+        )
         refresh = "urn:ietf:params:oauth:grant-type:token-exchange"
         assert exchange(200, grant_type=refresh, subject_token=token)["access_token"] == token
         assert exchange(401, grant_type="client_credentials", client_secret="no")["error"] == "invalid_client"

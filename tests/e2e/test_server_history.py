@@ -82,7 +82,10 @@ def test_tables_at_any_ref(api, nilas):
     second = nilas.load("db.t", "id\n3\n")["snapshot_id"]
     assert api("GET", "tables") == [{"name": "db.t", "type": "table"}]
     assert api("GET", "tables/{name}", path="db.t", ref="main~1")["current_snapshot_id"] == first
-    assert [one["snapshot-id"] for one in api("GET", "tables/{name}/snapshots", path="db.t")] == [second, first]
+    assert [one["snapshot-id"] for one in api("GET", "tables/{name}/snapshots", path="db.t")] == [
+        second,
+        first,
+    ]
     assert api("GET", "tables/{name}/rows", path="db.t", limit=1) == [{"id": 1}]
     assert api("GET", "tables/{name}/rows", path="db.t", as_of=first) == [{"id": 1}, {"id": 2}]
     api("GET", "tables/{name}/rows", path="db.t", limit=1001, code=400)

@@ -38,8 +38,12 @@ def add_column(port, table, column):
     while True:
         metadata = send(port, "GET", path)[1]["metadata"]
         field = {"id": metadata["last-column-id"] + 1, "name": column, "type": "int", "required": False}
-        current = next(one for one in metadata["schemas"] if one["schema-id"] == metadata["current-schema-id"])
-        assert column not in [field["name"] for field in current["fields"]], "a 409 was given for a landed commit"
+        current = next(
+            one for one in metadata["schemas"] if one["schema-id"] == metadata["current-schema-id"]
+        )
+        assert column not in [field["name"] for field in current["fields"]], (
+            "a 409 was given for a landed commit"
+        )
         body = {
             "requirements": [{"type": "assert-current-schema-id", "current-schema-id": current["schema-id"]}],
             "updates": [
@@ -69,7 +73,9 @@ def test_64_clients_commit_while_the_server_is_killed(server, nilas):
     with ThreadPoolExecutor(CLIENTS) as pool:
         clients = [pool.submit(client, index) for index in range(CLIENTS)]
         for mark in sorted(random.Random(7).sample(range(CLIENTS * COMMITS_EACH * 3 // 4), 12)):
-            wait_until(lambda mark=mark: len(acknowledged) > mark or all(one.done() for one in clients), "commits")
+            wait_until(
+                lambda mark=mark: len(acknowledged) > mark or all(one.done() for one in clients), "commits"
+            )
             server.kill()
             server.start()
         for one in clients:
@@ -158,11 +164,16 @@ def test_a_stop_answers_every_commit_that_it_makes(server, nilas):
     acknowledged = []
 
     def client(index):
-        with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(
-            http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
-        ) as connection:
+        with (
+            contextlib.suppress(OSError, http.client.HTTPException),
+            contextlib.closing(
+                http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
+            ) as connection,
+        ):
             for number in range(1000):
-                connection.request("POST", "/v1/main/namespaces", json.dumps({"namespace": [f"n{index}_{number}"]}))
+                connection.request(
+                    "POST", "/v1/main/namespaces", json.dumps({"namespace": [f"n{index}_{number}"]})
+                )
                 acknowledged.append(json.load(connection.getresponse())["namespace"])
 
     with ThreadPoolExecutor(8) as pool:

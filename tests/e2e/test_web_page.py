@@ -29,7 +29,10 @@ def page(browser):
     with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
         page = context.new_page()
         page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url),
+        )
         yield page
     assert faults == []
 
@@ -47,7 +50,8 @@ def test_history_tables_and_diff(page, server, nilas):
     commits = page.locator("#commits .commit")
     expect(commits).to_have_count(6)
     lanes = {
-        row.locator(".message").inner_text(): int(row.locator("circle").get_attribute("cx")) for row in commits.all()
+        row.locator(".message").inner_text(): int(row.locator("circle").get_attribute("cx"))
+        for row in commits.all()
     }
     assert lanes["Merge etl"] == lanes["People"] == lanes["First orders"] < lanes["More orders"]
     expect(commits.filter(has_text="First orders").locator(".badge")).to_have_text("v1")

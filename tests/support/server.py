@@ -40,7 +40,12 @@ class Server:
 
     def start(self) -> None:
         self.process = self.nilas.start(
-            "serve", "--listen", f"127.0.0.1:{self.port}", *self.options, stderr=None, preexec_fn=die_with_parent
+            "serve",
+            "--listen",
+            f"127.0.0.1:{self.port}",
+            *self.options,
+            stderr=None,
+            preexec_fn=die_with_parent,
         )
         assert self.process.stdout
         self.url = self.process.stdout.readline().strip()
@@ -50,7 +55,9 @@ class Server:
     def kill(self) -> None:
         stop(self.process)
 
-    def request(self, method: str, path: str, body: Any = None, code: int | None = None, **options: Any) -> Any:
+    def request(
+        self, method: str, path: str, body: Any = None, code: int | None = None, **options: Any
+    ) -> Any:
         """Asserts the HTTP code, which by default is any 2xx, and returns the response."""
         response = self.session.request(method, self.url + path, json=body, timeout=60, **options)
         wanted = response.status_code == code if code else 200 <= response.status_code < 300
