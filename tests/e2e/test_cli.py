@@ -78,7 +78,9 @@ def complete(cli, shell, line):
         "fish": f"nilas completions fish | source; complete -C {shlex.quote(line)}",
     }[shell]
     done = subprocess.run([shell, "-c", script], env={**cli.env, "HOME": str(cli.cwd)}, cwd=cli.cwd, capture_output=True, text=True, check=True)
-    return {line.split()[0] for line in done.stdout.splitlines() if line.strip()}
+    offered = {line.split()[0] for line in done.stdout.splitlines() if line.strip()}
+    # zsh matches the typed word itself, after the script has run.
+    return {word for word in offered if shell != "zsh" or word.startswith(words[-1])}
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
