@@ -1,0 +1,293 @@
+/* graph init, sync, watch, status, verify and drop. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "cli/warehouse.h"
+#include "graph/graph.h"
+
+#define TARGET_OPTIONS                                                                                     \
+    {.name = "url", .value = "URL", .help = "The server: redis://, rediss:// or unix:///PATH"},            \
+        {.name = "graph", .value = "NAME", .help = "The graph, in place of the mapping's"},                \
+    {                                                                                                      \
+        .name = "ledger", .value = "server|FILE", .help = "Where the cursor is kept (default: the server)" \
+    }
+#define FULL_OPTION                                                           \
+    {                                                                         \
+        .name = "full", .help = "Reload every row, although a delta would do" \
+    }
+#define REBIND_OPTION                                                            \
+    {                                                                            \
+        .name = "rebind", .help = "Take over a graph that something else filled" \
+    }
+
+typedef nilas_status (*graph_call)(nl_ctx *ctx, const nl_graph_options *options, json_t **out,
+                                   nilas_error *err);
+
+static nl_graph_options options_of(const cli *cli)
+{
+    return (nl_graph_options){.mapping = cli_argument(cli, 0),
+                              .warehouse = cli_warehouse_named(cli),
+                              .ref = cli_ref(cli),
+                              .url = cli_value(cli, "url"),
+                              .graph = cli_value(cli, "graph"),
+                              .ledger = cli_value(cli, "ledger"),
+                              .full = cli_flag(cli, "full"),
+                              .rebind = cli_flag(cli, "rebind"),
+                              .dry_run = cli_flag(cli, "dry-run")};
+}
+
+static void print_count(cli *cli, const json_t *result, const char *key, const char *before,
+                        const char *after)
+{
+    char number[CLI_NUMBER_SIZE];
+    cli_print(cli, "%s%s %s", before, cli_count_text(nl_json_int(result, key, 0), number), after);
+}
+
+static void print_commit(cli *cli, const json_t *result, const char *key, const char *before)
+{
+    const char *commit = nl_json_str(result, key, NULL);
+    if (commit) cli_print(cli, "%s%.*s", before, NL_ID_SHORT, commit);
+}
+
+static void print_tables(cli *cli, const json_t *result)
+{
+    const json_t *tables = json_object_get(result, "tables");
+    nl_buf rows = {0};
+    nl_buf_put_str(&rows, "TABLE\tGRAPH AT\tTABLE AT\n");
+    for (size_t i = 0; i < json_array_size(tables); i++) {
+        const json_t *table = json_array_get(tables, i);
+        nl_buf_put_str(&rows, nl_json_str(table, "table", ""));
+        for (size_t side = 0; side < 2; side++) {
+            int64_t id = nl_json_int(table, side ? "to_snapshot_id" : "from_snapshot_id", -1);
+            if (id == -1)
+                nl_buf_put_str(&rows, "\t-");
+            else
+                nl_buf_printf(&rows, "\t%lld", (long long)id);
+        }
+        nl_buf_put_u8(&rows, '\n');
+    }
+    cli_print_columns(cli, nl_buf_cstr(&rows));
+    nl_buf_free(&rows);
+}
+
+static void print_sync(cli *cli, const json_t *result)
+{
+    const char *mode = nl_json_str(result, "mode", "");
+    const char *reason = nl_json_str(result, "reason", NULL);
+    bool planned = cli_flag(cli, "dry-run");
+    cli_print(cli, "%s: ", nl_json_str(result, "graph", ""));
+    if (strcmp(mode, "none") == 0) {
+        cli_print(cli, "up to date");
+        print_commit(cli, result, "commit", " at ");
+        cli_print(cli, "\n");
+        return;
+    }
+    cli_print(cli, "%s%s", planned ? "would run a " : "", strcmp(mode, "full") == 0 ? "full load" : "delta");
+    print_commit(cli, result, "commit", " to ");
+    if (reason) cli_print(cli, " (%s)", reason);
+    print_count(cli, result, "vertices", ": ", "vertices");
+    print_count(cli, result, "edges", ", ", "edges");
+    if (nl_json_int(result, "deleted", 0)) print_count(cli, result, "deleted", ", ", "deleted");
+    if (nl_json_int(result, "stubs", 0)) print_count(cli, result, "stubs", ", ", "stubs");
+    if (nl_json_int(result, "skipped", 0)) print_count(cli, result, "skipped", ", ", "bad rows skipped");
+    print_count(cli, result, "rows_read", "; read ", "rows");
+    print_count(cli, result, "files_read", " of ",
+                nl_json_int(result, "files_read", 0) == 1 ? "file" : "files");
+    cli_print(cli, " in %.2f s\n", json_number_value(json_object_get(result, "seconds")));
+    if (planned) print_tables(cli, result);
+}
+
+static void print_status(cli *cli, const json_t *result)
+{
+    const char *synced = nl_json_str(result, "synced_at", NULL);
+    const char *reason = nl_json_str(result, "reason", NULL);
+    cli_print(cli, "%s: %s", nl_json_str(result, "graph", ""), nl_json_str(result, "state", ""));
+    if (nl_json_int(result, "snapshots_behind", 0)) {
+        print_count(cli, result, "snapshots_behind", "; lag of ", "snapshot(s)");
+        cli_print(cli, " and %.0f s", json_number_value(json_object_get(result, "lag_seconds")));
+    }
+    if (synced) cli_print(cli, "\nlast sync: %s", synced);
+    print_commit(cli, result, "commit", ", to ");
+    print_commit(cli, result, "head", "\ntables at: ");
+    if (reason) cli_print(cli, "\nnext sync: a full load (%s)", reason);
+    cli_print(cli, "\n");
+    print_tables(cli, result);
+}
+
+static void print_verdict(cli *cli, const json_t *result)
+{
+    const json_t *examples = json_object_get(result, "examples");
+    for (size_t i = 0; i < json_array_size(examples); i++) {
+        const json_t *example = json_array_get(examples, i);
+        const char *property = nl_json_str(example, "property", NULL);
+        cli_print(cli, "%s %s: %s %s%s%s\n", nl_json_str(example, "problem", ""),
+                  nl_json_str(example, "kind", ""), nl_json_str(example, "label", ""),
+                  nl_json_str(example, "key", ""), property ? ", in " : "", property ? property : "");
+    }
+    if (!nl_json_bool(result, "equal", false)) return;
+    cli_print(cli, "%s equals its tables", nl_json_str(result, "graph", ""));
+    print_commit(cli, result, "commit", " at ");
+    print_count(cli, result, "vertices", ": ", "vertices");
+    print_count(cli, result, "edges", ", ", "edges\n");
+}
+
+static void print_drop(cli *cli, const json_t *result)
+{
+    cli_print(cli, "%s: %s", nl_json_str(result, "graph", ""),
+              cli_flag(cli, "dry-run") ? "would delete" : "deleted");
+    print_count(cli, result, "deleted", " ", "nodes and edges");
+    cli_print(cli, nl_json_bool(result, "whole", false) ? ", and the graph\n" : "\n");
+}
+
+static nilas_status run_call(cli *cli, graph_call call, void (*print)(struct cli *, const json_t *),
+                             nilas_error *err)
+{
+    nl_graph_options options = options_of(cli);
+    json_t *result = NULL;
+    nilas_status status = call(cli_ctx(cli), &options, &result, err);
+    if (status == NILAS_OK && cli_wants_json(cli))
+        status = cli_print_json_take(cli, json_incref(result), err);
+    else if (status == NILAS_OK)
+        print(cli, result);
+    if (status == NILAS_OK && !nl_json_bool(result, "equal", true))
+        status =
+            nl_fail(err, NILAS_CHECK_FAILED, "the graph '%s' differs from its tables in %lld place(s); %s",
+                    nl_json_str(result, "graph", ""), (long long)nl_json_int(result, "differences", 0),
+                    nl_json_bool(result, "behind", false) ? "it is behind them, so run nilas graph sync first"
+                                                          : "nilas graph sync --full repairs it");
+    json_decref(result);
+    return status;
+}
+
+static nilas_status run_sync(cli *cli, nilas_error *err)
+{
+    return run_call(cli, nl_graph_sync, print_sync, err);
+}
+
+static nilas_status run_status(cli *cli, nilas_error *err)
+{
+    return run_call(cli, nl_graph_status, print_status, err);
+}
+
+static nilas_status run_verify(cli *cli, nilas_error *err)
+{
+    return run_call(cli, nl_graph_verify, print_verdict, err);
+}
+
+static nilas_status run_drop(cli *cli, nilas_error *err)
+{
+    return run_call(cli, nl_graph_drop, print_drop, err);
+}
+
+static bool log_round(void *user, const json_t *result, const nilas_error *failure)
+{
+    cli *cli = user;
+    char now[NL_TIME_TEXT_SIZE];
+    nl_time_format_ms(nl_now_ms(), now);
+    if (failure) {
+        cli_note(cli, "%s sync failed, and will be tried again: %s", now, failure->message);
+    } else if (cli_wants_json(cli)) {
+        nl_buf line = {0};
+        nl_buf_put_json(&line, result);
+        cli_print(cli, "%s\n", nl_buf_cstr(&line));
+        nl_buf_free(&line);
+    } else {
+        cli_print(cli, "%s ", now);
+        print_sync(cli, result);
+    }
+    return fflush(stdout) == 0;
+}
+
+static nilas_status run_watch(cli *cli, nilas_error *err)
+{
+    nl_graph_options options = options_of(cli);
+    NL_TRY(cli_age_ms(cli, "interval", &options.interval_ms, err));
+    if (cli_value(cli, "interval") && options.interval_ms < 1)
+        return cli_usage(cli, err, "--interval must be at least 1ms");
+    return nl_graph_watch(cli_ctx(cli), &options, log_round, cli, err);
+}
+
+static nilas_status run_init(cli *cli, nilas_error *err)
+{
+    nl_graph_options options = options_of(cli);
+    char *yaml = NULL;
+    nilas_status status =
+        nl_graph_init(cli_ctx(cli), &options, cli_arguments(cli), cli_argument_count(cli), &yaml, err);
+    if (status == NILAS_OK && cli_wants_json(cli))
+        status = cli_print_json_take(cli, json_pack("{so}", "mapping", nl_json_text(yaml)), err);
+    else if (status == NILAS_OK)
+        cli_print(cli, "%s", yaml);
+    free(yaml);
+    return status;
+}
+
+#define ON_MAPPING .arguments = "MAPPING", .min_arguments = 1, .max_arguments = 1, .shared = CLI_WAREHOUSE
+
+const cli_command cli_graph_commands[] = {
+    {.name = "graph init",
+     .arguments = "TABLE...",
+     .min_arguments = 1,
+     .max_arguments = CLI_MANY,
+     .summary = "Propose a mapping from tables to a graph",
+     .details =
+         "Goes by the names of columns: ~id, ~label, ~from and ~to; id; src and dst; and references such as "
+         "author_id. An argument with a slash is a table's folder.",
+     .example = "nilas graph init air.airports air.routes > mapping.yml",
+     .options =
+         (const cli_option[]){{.name = "url", .value = "URL", .help = "The server to write into the mapping"},
+                              {.name = "graph", .value = "NAME", .help = "The graph's name"},
+                              {0}},
+     .shared = CLI_WAREHOUSE,
+     .run = run_init},
+    {.name = "graph sync",
+     ON_MAPPING,
+     .summary = "Make a FalkorDB graph equal its tables",
+     .details =
+         "The first sync is a bulk load. Later ones send only the keys that changed, whatever changed them. "
+         "A sync that fails or is killed leaves the cursor where it was, and the next one completes it.",
+     .example = "nilas graph sync mapping.yml\nnilas graph sync mapping.yml --ref trial --graph air_trial",
+     .options = (const cli_option[]){TARGET_OPTIONS,
+                                     FULL_OPTION,
+                                     REBIND_OPTION,
+                                     {.name = "dry-run", .help = "Print the plan, and write nothing"},
+                                     {0}},
+     .run = run_sync},
+    {.name = "graph watch",
+     ON_MAPPING,
+     .summary = "Keep a graph in sync, until stopped",
+     .details =
+         "Prints a line for each round that changes the graph; with --json, an object on each line. It "
+         "reconnects by itself, and exits with 0 on SIGTERM.",
+     .example = "nilas graph watch mapping.yml --interval 5s",
+     .options =
+         (const cli_option[]){TARGET_OPTIONS,
+                              {.name = "interval", .value = "AGE", .help = "Between rounds (default: 1s)"},
+                              FULL_OPTION,
+                              REBIND_OPTION,
+                              {0}},
+     .run = run_watch},
+    {.name = "graph status",
+     ON_MAPPING,
+     .summary = "Show how far a graph is behind its tables",
+     .example = "nilas graph status mapping.yml",
+     .options = (const cli_option[]){TARGET_OPTIONS, {0}},
+     .run = run_status},
+    {.name = "graph verify",
+     ON_MAPPING,
+     .summary = "Compare a graph with its tables",
+     .details =
+         "Compares every node, edge and property of the mapped labels and types, and exits with 4 on a "
+         "difference. It writes nothing.",
+     .example = "nilas graph verify mapping.yml",
+     .options = (const cli_option[]){TARGET_OPTIONS, {0}},
+     .run = run_verify},
+    {.name = "graph drop",
+     ON_MAPPING,
+     .summary = "Remove what nilas put in a graph, and its ledger",
+     .details = "Other labels and edge types stay. If there are none, the graph itself is deleted.",
+     .example = "nilas graph drop mapping.yml",
+     .options =
+         (const cli_option[]){
+             TARGET_OPTIONS, REBIND_OPTION, {.name = "dry-run", .help = "Count what would be deleted"}, {0}},
+     .run = run_drop},
+    {0}};
