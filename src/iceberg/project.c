@@ -3,6 +3,7 @@
 #include "arrow/cast.h"
 #include "base/clock.h"
 #include "base/str.h"
+#include "formats/variant.h"
 #include "iceberg/defaults.h"
 #include "iceberg/prune.h"
 #include "iceberg/scan.h"
@@ -13,6 +14,7 @@ typedef enum method {
     CAST,
     TO_MICROS, /* From nanoseconds, rounding down as the writers of INT96 expect. */
     NEST,
+    UNSHRED,
     CONSTANT,
     NUMBERED /* first + step * position, for the rows where the file stores no value. */
 } method;
@@ -264,11 +266,12 @@ static nilas_status plan_stored(nl_projector *projector, const source *from, nl_
                                 nilas_error *err)
 {
     const nl_field *stored = node->stored = from->stored, *wanted = node->field;
-    if (wanted->kind == NL_VARIANT && nl_field_index(stored, "typed_value") >= 0)
-        return nl_fail(
-            err, NILAS_UNSUPPORTED,
-            "column '%s' is a shredded variant, which nilas cannot read; leave it out with --columns",
-            wanted->name);
+    if (wanted->kind == NL_VARIANT && nl_variant_is_shredded(stored)) {
+        node->method = UNSHRED;
+        for (size_t i = from->to_read->child_count; i < stored->child_count; i++)
+            NL_TRY_ALLOC(nl_field_add_take(from->to_read, nl_field_copy(stored->children[i])));
+        return NILAS_OK;
+    }
     if (nl_kind_is_nested(wanted->kind) &&
         (stored->kind == wanted->kind || (wanted->kind == NL_VARIANT && stored->kind == NL_STRUCT)))
         return plan_children(projector, from, node, err);
@@ -374,6 +377,7 @@ static nilas_status make_child(const nl_projection *node, const nl_column *paren
     const nl_column *raw = parent->children[node->index];
     switch (node->method) {
     case NEST: return nl_projection_apply(node, raw, position, out, err);
+    case UNSHRED: return nl_variant_unshred(node->stored, raw, node->field, out, err);
     case CAST: return nl_column_cast(raw, node->stored, node->field, (uint64_t)position, out, err);
     case RELABEL: *out = share(raw, node->field); break;
     case TO_MICROS: *out = to_micros(node, raw); break;
