@@ -2,8 +2,9 @@
 export NILAS_TOOLS ?= $(CURDIR)/build/tools
 VENV := $(NILAS_TOOLS)/venv/bin
 FUZZ_SECONDS ?= 300
+PREFIX ?= /usr/local
 
-.PHONY: all demo test test-c test-e2e test-jvm lint format bench fuzz clean packages
+.PHONY: all demo test test-c test-e2e test-jvm lint format test-package bench fuzz install deb wheel clean packages
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -44,6 +45,26 @@ test-e2e: all
 test-jvm: all
 	@scripts/tools.sh venv falkordb seaweedfs spark kit
 	$(VENV)/pytest -q tests/jvm $(PYTEST_FLAGS)
+
+test-package: deb wheel
+	@scripts/tools.sh falkordb
+	$(VENV)/pytest -q tests/package $(PYTEST_FLAGS)
+
+install: all
+	cmake --install build --prefix $(PREFIX)
+	@[ -n "$(DESTDIR)" ] || [ "$$(id -u)" != 0 ] || ldconfig
+
+deb: all
+	@scripts/packages.sh test
+	cpack --config build/CPackConfig.cmake
+
+# auditwheel copies the libraries that the wheel links into it.
+wheel: packages
+	@scripts/packages.sh test
+	@scripts/tools.sh venv
+	rm -f build/wheel/*.whl build/dist/*.whl
+	$(VENV)/python -m build --wheel -Cbuild-dir=build/wheel -o build/wheel .
+	PATH="$(VENV):$$PATH" auditwheel repair -w build/dist build/wheel/*.whl
 
 lint: all
 	@scripts/lint.sh

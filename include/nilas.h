@@ -27,6 +27,7 @@
 #include "nilas/graph.h"
 #include "nilas/history.h"
 #include "nilas/table.h"
+#include "nilas/table_history.h"
 #include "nilas/txn.h"
 #include "nilas/warehouse.h"
 

@@ -14,13 +14,13 @@ sources() {
 }
 
 if [ "${1:-}" = --fix ]; then
-    sources 'c|cc|h' src include tests bench examples | xargs clang-format -i
+    sources 'c|cc|h' src include python tests bench examples | xargs clang-format -i
     "$venv/ruff" check -q --fix-only .
     exec "$venv/ruff" format -q .
 fi
 
 status=0
-sources 'c|cc|h' src include tests bench examples | xargs clang-format --dry-run --Werror || status=1
+sources 'c|cc|h' src include python tests bench examples | xargs clang-format --dry-run --Werror || status=1
 sources sh scripts examples | xargs shellcheck .ci/run || status=1
 "$venv/ruff" format --check . || status=1
 "$venv/ruff" check . || status=1

@@ -35,6 +35,13 @@ NILAS_API nilas_status nilas_show(nilas_context *context, nilas_warehouse *wareh
 NILAS_API nilas_status nilas_diff(nilas_context *context, nilas_warehouse *warehouse, const char *from,
                                   const char *to, char **out_json, nilas_error *err);
 
+/* The rows behind one table's change in nilas_diff(), as nilas_table_changes() gives them.
+ * NILAS_NOT_FOUND: that table is no part of the difference. */
+NILAS_API nilas_status nilas_diff_rows(nilas_context *context, nilas_warehouse *warehouse, const char *from,
+                                       const char *to, const char *table, struct ArrowArrayStream *out,
+                                       nilas_error *err);
+
+/* `squash`, `ff_only` and `check` are for a merge alone. */
 typedef struct nilas_merge_options {
     size_t size;
     const char *into; /* The branch to change. */
@@ -60,5 +67,15 @@ NILAS_API nilas_status nilas_revert(nilas_context *context, nilas_warehouse *war
 NILAS_API nilas_status nilas_restore(nilas_context *context, nilas_warehouse *warehouse,
                                      const char *const *tables, const char *from,
                                      const nilas_merge_options *options, char **out_json, nilas_error *err);
+
+/* Judges `ref` by a check file. With NILAS_CHECK_FAILED, *out_json is set too. */
+NILAS_API nilas_status nilas_check(nilas_context *context, nilas_warehouse *warehouse, const char *ref,
+                                   const char *file, char **out_json, nilas_error *err);
+/* Runs `command`, a list that ends with NULL, on a temporary branch, and publishes what it wrote as one
+ * commit. It uses the options `into`, `check` and `commit`. If that fails, *out_json may be set too, and
+ * names the branch that was kept. */
+NILAS_API nilas_status nilas_run(nilas_context *context, nilas_warehouse *warehouse,
+                                 const char *const *command, const nilas_merge_options *options,
+                                 char **out_json, nilas_error *err);
 
 #endif

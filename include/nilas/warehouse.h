@@ -28,8 +28,25 @@ NILAS_API const char *nilas_warehouse_folder(const nilas_warehouse *warehouse);
 
 NILAS_API nilas_status nilas_table_exists(nilas_warehouse *warehouse, const char *ref, const char *table,
                                           bool *out, nilas_error *err);
-/* The names of all tables, as a JSON list of strings. */
-NILAS_API nilas_status nilas_table_names(nilas_warehouse *warehouse, const char *ref, char **out_json,
-                                         nilas_error *err);
+NILAS_API nilas_status nilas_table_list(nilas_warehouse *warehouse, const char *ref, char **out_json,
+                                        nilas_error *err);
+
+/* Ages are written as "30d" or "12h". */
+typedef struct nilas_gc_options {
+    size_t size;
+    const char *keep;  /* Commits younger than this stay readable. Default: 30d. */
+    const char *grace; /* No file younger than this is deleted. Default: 3d. */
+    bool dry_run;
+} nilas_gc_options;
+
+/* Deletes the files that nothing needs. It waits for open transactions, so end your own first. */
+NILAS_API nilas_status nilas_gc(nilas_context *context, nilas_warehouse *warehouse,
+                                const nilas_gc_options *options, char **out_json, nilas_error *err);
+/* With NILAS_CHECK_FAILED, *out_json is set too, and lists the problems. */
+NILAS_API nilas_status nilas_fsck(nilas_context *context, nilas_warehouse *warehouse, char **out_json,
+                                  nilas_error *err);
+/* A consistent, incremental copy, made while writers go on. */
+NILAS_API nilas_status nilas_backup(nilas_context *context, nilas_warehouse *warehouse,
+                                    const char *destination, char **out_json, nilas_error *err);
 
 #endif

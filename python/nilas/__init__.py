@@ -1,5 +1,6 @@
 """Apache Iceberg tables under git-like history, their changes into FalkorDB, and archives."""
 
+from nilas import archive
 from nilas._ffi import decode as _decode
 from nilas._ffi import lib as _lib
 from nilas.errors import (
@@ -40,6 +41,7 @@ __all__ = [
     "Transaction",
     "UnsupportedError",
     "Warehouse",
+    "archive",
     "init",
     "open",
     "read_table",

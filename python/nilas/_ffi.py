@@ -56,7 +56,9 @@ class Options(ctypes.Structure):
 
 def _encode(value: object) -> object:
     if isinstance(value, (str, os.PathLike)):
-        encoded = os.fsencode(value) if isinstance(value, os.PathLike) else value.encode(errors="surrogateescape")
+        encoded = (
+            os.fsencode(value) if isinstance(value, os.PathLike) else value.encode(errors="surrogateescape")
+        )
         if b"\0" in encoded:
             raise InvalidError(f"{value!r} holds a NUL character")
         return encoded
@@ -78,7 +80,10 @@ def decode(text: bytes) -> str:
 def pairs(mapping: Mapping[str, object] | None) -> list[str]:
     if any("=" in key for key in mapping or ()):
         raise InvalidError("a key may not hold '='")
-    return [f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in (mapping or {}).items()]
+    return [
+        f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+        for key, value in (mapping or {}).items()
+    ]
 
 
 def quote(name: str) -> str:
@@ -145,7 +150,11 @@ class Context(Handle):
     def __init__(self, threads: int | None = None, *, logs: bool = True) -> None:
         super().__init__(lib.nilas_context_free)
         self._catching: list[bool] = []
-        call(lib.nilas_context_new, _ContextOptions(threads=threads, on_message=_on_message if logs else None), self.out())
+        call(
+            lib.nilas_context_new,
+            _ContextOptions(threads=threads, on_message=_on_message if logs else None),
+            self.out(),
+        )
 
     def __enter__(self) -> "Context":
         raises = threading.current_thread() is threading.main_thread() and (

@@ -1,8 +1,11 @@
 """The option structs of nilas.h, member for member, after `size`."""
 
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 
 from nilas._ffi import Options
+
+BRANCH = 1
+TAG = 2
 
 _Strings = POINTER(c_char_p)
 
@@ -60,4 +63,40 @@ class MergeOptions(Options):
 
 
 class GraphOptions(Options):
-    _fields_ = [*_all(c_char_p, "mapping mapping_yaml ref url graph ledger"), *_all(c_bool, "full rebind dry_run")]
+    _fields_ = [
+        *_all(c_char_p, "mapping mapping_yaml ref url graph ledger"),
+        *_all(c_bool, "full rebind dry_run"),
+    ]
+
+
+class GcOptions(Options):
+    _fields_ = [*_all(c_char_p, "keep grace"), ("dry_run", c_bool)]
+
+
+class TableRefOptions(Options):
+    _fields_ = [*_all(c_char_p, "at max_ref_age max_snapshot_age"), ("min_snapshots", c_int64)]
+
+
+class ExpireOptions(Options):
+    _fields_ = [("older_than", c_char_p), ("min_snapshots", c_int64)]
+
+
+class ArchiveOptions(Options):
+    _fields_ = [("level", c_int), ("preserve", c_bool), ("excludes", _Strings), ("plugins", c_void_p)]
+
+
+class ArchiveExtractOptions(Options):
+    _fields_ = [("patterns", _Strings), ("set_id", c_bool)]
+
+
+class ArchiveEntry(Options):
+    _fields_ = [
+        *_all(c_char_p, "path target"),
+        ("kind", c_int),
+        ("mode", c_uint32),
+        *_all(c_int64, "modified_s modified_ns"),
+        ("length", c_uint64),
+        ("sha256", c_void_p),
+        ("column_count", c_size_t),
+        *_all(_Strings, "columns values"),
+    ]

@@ -24,7 +24,12 @@ class Graph:
         warehouse: "Warehouse | None" = None,
     ) -> None:
         self._warehouse = warehouse
-        self._options: dict[str, object] = {"url": url, "graph": name, "ledger": ledger, "ref": warehouse and warehouse.ref}
+        self._options: dict[str, object] = {
+            "url": url,
+            "graph": name,
+            "ledger": ledger,
+            "ref": warehouse and warehouse.ref,
+        }
         if isinstance(mapping, Mapping):
             self._options["mapping_yaml"] = json.dumps(mapping, ensure_ascii=False, indent=1)  # JSON is YAML.
         else:
@@ -33,7 +38,9 @@ class Graph:
     def _call(self, function: Callable[..., int], **options: bool) -> Json:
         warehouse = self._warehouse
         with Context(warehouse._threads if warehouse else None) as context:
-            return call_json(function, context, warehouse and warehouse._handle, GraphOptions(**self._options, **options))
+            return call_json(
+                function, context, warehouse and warehouse._handle, GraphOptions(**self._options, **options)
+            )
 
     def sync(self, *, full: bool = False, rebind: bool = False, dry_run: bool = False) -> Json:
         """Sends what changed since the last sync."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from ctypes import byref, c_int64
 from datetime import datetime
 
-
 from nilas._ffi import Context, Handle, Json, StrPath, call, call_json, decode, lib, names
 from nilas._structs import ScanOptions
 from nilas.errors import InvalidError
@@ -20,10 +19,14 @@ def as_of_text(as_of: AsOf | None) -> str | None:
     return as_of.isoformat() if isinstance(as_of, datetime) else str(as_of)
 
 
-def _scan_options(columns: str | Iterable[str] | None, where: str | None, as_of: AsOf | None, limit: int | None) -> ScanOptions:
+def _scan_options(
+    columns: str | Iterable[str] | None, where: str | None, as_of: AsOf | None, limit: int | None
+) -> ScanOptions:
     if limit is not None and limit < 0:
         raise InvalidError(f"the limit must not be negative, and is {limit}")
-    return ScanOptions(columns=names(columns), where=where, as_of=as_of_text(as_of), limit=limit, has_limit=limit is not None)
+    return ScanOptions(
+        columns=names(columns), where=where, as_of=as_of_text(as_of), limit=limit, has_limit=limit is not None
+    )
 
 
 class Table:
@@ -50,24 +53,58 @@ class Table:
         return None if found.value == -1 else found.value
 
     def scan(
-        self, columns: str | Iterable[str] | None = None, *, where: str | None = None, as_of: AsOf | None = None, limit: int | None = None
+        self,
+        columns: str | Iterable[str] | None = None,
+        *,
+        where: str | None = None,
+        as_of: AsOf | None = None,
+        limit: int | None = None,
     ) -> Rows:
         options = _scan_options(columns, where, as_of, limit)
-        return Rows(lambda context, out: call(lib.nilas_table_scan, context, self._handle, options, out), self._threads)
+        return Rows(
+            lambda context, out: call(lib.nilas_table_scan, context, self._handle, options, out),
+            self._threads,
+        )
 
     def count(self, *, where: str | None = None, as_of: AsOf | None = None) -> int:
         found = c_int64()
         with Context(self._threads) as context:
-            call(lib.nilas_table_count, context, self._handle, _scan_options(None, where, as_of, None), byref(found))
+            call(
+                lib.nilas_table_count,
+                context,
+                self._handle,
+                _scan_options(None, where, as_of, None),
+                byref(found),
+            )
         return found.value
 
     def changes(
-        self, since: AsOf | None, to: AsOf | None = None, *, columns: str | Iterable[str] | None = None, where: str | None = None
+        self,
+        since: AsOf | None,
+        to: AsOf | None = None,
+        *,
+        columns: str | Iterable[str] | None = None,
+        where: str | None = None,
     ) -> Rows:
         """The rows that differ, with a column `_change`: "delete" or "insert". None is the empty table."""
         options = _scan_options(columns, where, to, None)
         start = as_of_text(since)
-        return Rows(lambda context, out: call(lib.nilas_table_changes, context, self._handle, start, options, out), self._threads)
+        return Rows(
+            lambda context, out: call(lib.nilas_table_changes, context, self._handle, start, options, out),
+            self._threads,
+        )
+
+    def log(self, as_of: AsOf | None = None) -> list[Json]:
+        """A snapshot and its ancestors, newest first."""
+        return call_json(lib.nilas_table_log, self._handle, as_of_text(as_of))
+
+    def refs(self) -> list[Json]:
+        return call_json(lib.nilas_table_refs, self._handle)
+
+    def diff(self, since: AsOf, to: AsOf | None = None) -> Json:
+        """The files that were added and deleted."""
+        with Context(self._threads) as context:
+            return call_json(lib.nilas_table_diff, context, self._handle, as_of_text(since), as_of_text(to))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.scan().__arrow_c_stream__()

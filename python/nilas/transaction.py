@@ -5,10 +5,33 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
-from nilas._ffi import Context, Handle, Json, StrPath, as_list, call, call_json, lib, names, pairs, quote, take_stream
-from nilas._structs import AlterOptions, CommitOptions, CreateOptions, LoadOptions, WriteOptions
+from nilas._ffi import (
+    Context,
+    Handle,
+    Json,
+    StrPath,
+    as_list,
+    call,
+    call_json,
+    lib,
+    names,
+    pairs,
+    quote,
+    take_stream,
+)
+from nilas._structs import (
+    BRANCH,
+    TAG,
+    AlterOptions,
+    CommitOptions,
+    CreateOptions,
+    ExpireOptions,
+    LoadOptions,
+    TableRefOptions,
+    WriteOptions,
+)
 from nilas.errors import InvalidError
-from nilas.table import Table
+from nilas.table import AsOf, Table, as_of_text
 
 Columns = str | Iterable[str]
 """A list of names, or text as the command line takes it."""
@@ -118,7 +141,9 @@ class Transaction:
             _capsule, stream = take_stream(data)
             self._call(lib.nilas_txn_load, table, stream, options)
 
-    def delete(self, table: str, where: str | None = None, *, keys: Any = None, table_branch: str | None = None) -> None:
+    def delete(
+        self, table: str, where: str | None = None, *, keys: Any = None, table_branch: str | None = None
+    ) -> None:
         """Deletes the rows that match `where`, or that equal a row of the Arrow stream `keys`."""
         options = WriteOptions(table_branch=table_branch)
         if (where is None) == (keys is None):
@@ -133,10 +158,17 @@ class Transaction:
         self._call(lib.nilas_txn_compact, table, WriteOptions(table_branch=table_branch))
 
     def create_table(
-        self, table: str, schema: Typed, *, partition_by: str | None = None, format_version: int | None = None,
+        self,
+        table: str,
+        schema: Typed,
+        *,
+        partition_by: str | None = None,
+        format_version: int | None = None,
         properties: Mapping[str, object] | None = None,
     ) -> None:
-        options = CreateOptions(partition_by=partition_by, format_version=format_version, properties=pairs(properties))
+        options = CreateOptions(
+            partition_by=partition_by, format_version=format_version, properties=pairs(properties)
+        )
         self._call(lib.nilas_txn_create_table, table, _typed(schema), options)
 
     def alter_table(
@@ -171,3 +203,61 @@ class Transaction:
     def register_table(self, table: str, path: StrPath) -> None:
         """Adds another engine's table, by its folder or a metadata file. Nothing is copied."""
         self._call(lib.nilas_txn_register_table, table, path)
+
+    def table_branch(
+        self,
+        table: str,
+        name: str,
+        *,
+        at: AsOf | None = None,
+        max_ref_age: str | None = None,
+        max_snapshot_age: str | None = None,
+        min_snapshots: int | None = None,
+    ) -> None:
+        """Makes a branch of one table, which other engines see too. Ages are such as "7d"."""
+        options = TableRefOptions(
+            at=as_of_text(at),
+            max_ref_age=max_ref_age,
+            max_snapshot_age=max_snapshot_age,
+            min_snapshots=min_snapshots,
+        )
+        self._call(lib.nilas_txn_table_ref_create, table, BRANCH, name, options)
+
+    def table_tag(
+        self, table: str, name: str, *, at: AsOf | None = None, max_ref_age: str | None = None
+    ) -> None:
+        self._call(
+            lib.nilas_txn_table_ref_create,
+            table,
+            TAG,
+            name,
+            TableRefOptions(at=as_of_text(at), max_ref_age=max_ref_age),
+        )
+
+    def drop_table_branch(self, table: str, name: str) -> None:
+        self._call(lib.nilas_txn_table_ref_drop, table, BRANCH, name)
+
+    def drop_table_tag(self, table: str, name: str) -> None:
+        self._call(lib.nilas_txn_table_ref_drop, table, TAG, name)
+
+    def fast_forward(self, table: str, branch: str, to: AsOf) -> None:
+        self._call(lib.nilas_txn_fast_forward, table, branch, as_of_text(to))
+
+    def cherry_pick(self, table: str, snapshot: AsOf) -> None:
+        self._call(lib.nilas_txn_cherry_pick, table, as_of_text(snapshot))
+
+    def publish(self, table: str, wap_id: str) -> None:
+        """Publishes the snapshot that `load(stage=wap_id)` staged."""
+        self._call(lib.nilas_txn_publish, table, wap_id)
+
+    def rollback_table(self, table: str, to: AsOf) -> None:
+        """Moves the table back to one of its snapshot's ancestors."""
+        self._call(lib.nilas_txn_rollback_table, table, as_of_text(to))
+
+    def set_current(self, table: str, to: AsOf) -> None:
+        self._call(lib.nilas_txn_set_current, table, as_of_text(to))
+
+    def expire(self, table: str, *, older_than: str | None = None, min_snapshots: int | None = None) -> None:
+        self._call(
+            lib.nilas_txn_expire, table, ExpireOptions(older_than=older_than, min_snapshots=min_snapshots)
+        )

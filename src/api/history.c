@@ -1,5 +1,7 @@
 #include "catalog/history.h"
 #include "api/api.h"
+#include "base/str.h"
+#include "ops/diff_rows.h"
 
 static nl_ref_kind kind_of(nilas_ref_kind kind)
 {
@@ -81,4 +83,27 @@ nilas_status nilas_diff(nilas_context *context, nilas_warehouse *warehouse, cons
     NL_API_NEED_JSON(warehouse);
     return nl_api_json(nl_diff(nl_api_ctx(context), nl_api_catalog(warehouse), from, to, &json, err), &json,
                        out_json, err);
+}
+
+nilas_status nilas_diff_rows(nilas_context *context, nilas_warehouse *warehouse, const char *from,
+                             const char *to, const char *table, struct ArrowArrayStream *out,
+                             nilas_error *err)
+{
+    json_t *diff = NULL;
+    nl_stream *rows = NULL;
+    NL_API_NEED(warehouse && table && out);
+    out->release = NULL;
+    NL_TRY(nl_diff(nl_api_ctx(context), nl_api_catalog(warehouse), from, to, &diff, err));
+    size_t index;
+    const json_t *change;
+    const json_t *found = NULL;
+    json_array_foreach (json_object_get(diff, "changes"), index, change)
+        if (nl_str_equal(nl_json_str(change, "name", NULL), table) &&
+            nl_str_equal(nl_json_str(change, "type", NULL), "table"))
+            found = change;
+    nilas_status status =
+        found ? nl_diff_rows(nl_api_ctx(context), nl_api_catalog(warehouse), found, &rows, err)
+              : nl_fail(err, NILAS_NOT_FOUND, "no table %s differs between the two", table);
+    json_decref(diff);
+    return status == NILAS_OK ? nl_api_export_take(context, rows, out, err) : status;
 }

@@ -1,5 +1,6 @@
 /* Changes to tables that touch no rows. */
 #include "api/api.h"
+#include "iceberg/metadata.h"
 #include "ops/alter.h"
 
 nilas_status nilas_txn_create_table(nilas_txn *txn, const char *table, const char *schema,
@@ -51,4 +52,30 @@ nilas_status nilas_txn_drop_table(nilas_txn *txn, const char *table, nilas_error
     NL_API_NEED(table);
     NL_TRY(nl_api_txn(txn, &open, err));
     return nl_txn_drop(open, NL_ENTRY_TABLE, table, err);
+}
+
+nilas_status nilas_txn_rename_table(nilas_txn *txn, const char *from, const char *to, nilas_error *err)
+{
+    nl_txn *open = NULL;
+    nl_metadata *table = NULL;
+    NL_API_NEED(from && to);
+    NL_TRY(nl_api_txn(txn, &open, err));
+    /* A failure must leave no new namespace behind. */
+    NL_TRY(nl_txn_load_table(open, from, &table, err));
+    nl_metadata_release(table);
+    NL_TRY(nl_txn_ensure_parents(open, to, err));
+    return nl_txn_rename(open, NL_ENTRY_TABLE, from, to, err);
+}
+
+nilas_status nilas_txn_register_table(nilas_txn *txn, const char *table, const char *path, nilas_error *err)
+{
+    nl_txn *open = NULL;
+    char *file = NULL;
+    NL_API_NEED(table && path);
+    NL_TRY(nl_api_txn(txn, &open, err));
+    NL_TRY(nl_metadata_find(nl_txn_ctx(open), path, &file, err));
+    nilas_status status = nl_txn_ensure_parents(open, table, err);
+    if (status == NILAS_OK) status = nl_txn_register(open, NL_ENTRY_TABLE, table, file, false, err);
+    free(file);
+    return status;
 }

@@ -61,7 +61,9 @@ def test_options_go_anywhere(cli):
 def test_the_manual_has_every_command_and_no_warning(cli, commands):
     if not shutil.which("man"):
         needs.missing("man")
-    shown = subprocess.run(["man", "--warnings", "-l", "-"], input=cli("man").stdout, capture_output=True, text=True, check=True)
+    shown = subprocess.run(
+        ["man", "--warnings", "-l", "-"], input=cli("man").stdout, capture_output=True, text=True, check=True
+    )
     assert shown.stderr == ""
     assert [command for command in commands if f"nilas {command}" not in shown.stdout] == []
 
@@ -77,7 +79,14 @@ def complete(cli, shell, line):
         f"COMP_WORDS=({shlex.join(words)}); COMP_CWORD={len(words) - 1}; compgen -F _nilas",
         "fish": f"nilas completions fish | source; complete -C {shlex.quote(line)}",
     }[shell]
-    done = subprocess.run([shell, "-c", script], env={**cli.env, "HOME": str(cli.cwd)}, cwd=cli.cwd, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [shell, "-c", script],
+        env={**cli.env, "HOME": str(cli.cwd)},
+        cwd=cli.cwd,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     offered = {line.split()[0] for line in done.stdout.splitlines() if line.strip()}
     # zsh matches the typed word itself, after the script has run.
     return {word for word in offered if shell != "zsh" or word.startswith(words[-1])}
@@ -105,7 +114,12 @@ def test_a_closed_pipe_is_quiet_and_a_full_disk_is_not(nilas):
 
 def on_terminal(nilas, *words, env=None, feed=None):
     ours, theirs = pty.openpty()
-    options = {"stdout": theirs, "stderr": theirs, "stdin": subprocess.PIPE, "env": {**nilas.env, "TERM": "xterm", **(env or {})}}
+    options = {
+        "stdout": theirs,
+        "stderr": theirs,
+        "stdin": subprocess.PIPE,
+        "env": {**nilas.env, "TERM": "xterm", **(env or {})},
+    }
     with nilas.start(*words, **options) as process:
         os.close(theirs)
         if feed:

@@ -61,7 +61,9 @@ def test_an_upsert_matches_whole_composite_keys_across_partitions(nilas):
 
 def test_a_feed_larger_than_memory_waits_on_disk(nilas):
     nilas.load("db.t", numbered(range(100_000), "old"), "--key", "id")
-    feed = nilas.file("feed.csv", numbered(range(50_000, 200_000), "a") + numbered(range(0, 200_000, 2), "b")[8:])
+    feed = nilas.file(
+        "feed.csv", numbered(range(50_000, 200_000), "a") + numbered(range(0, 200_000, 2), "b")[8:]
+    )
     nilas("load", "db.t", feed, "--mode", "upsert", env={"NILAS_MEMORY_MB": "1"})
     counts = [nilas.count("db.t", "--where", f"name LIKE '{text}%'") for text in ("old", "a", "b")]
     assert counts == [25_000, 75_000, 100_000]
@@ -70,7 +72,11 @@ def test_a_feed_larger_than_memory_waits_on_disk(nilas):
 @pytest.mark.parametrize(
     ("csv", "flags", "message"),
     [
-        ("id,name\n1,a\n,b\n", ["--mode", "upsert", "--key", "id"], "row 2 has no value in the key column 'id'"),
+        (
+            "id,name\n1,a\n,b\n",
+            ["--mode", "upsert", "--key", "id"],
+            "row 2 has no value in the key column 'id'",
+        ),
         ("id,name\n1,a\n", ["--mode", "upsert"], "name it with --key"),
         ("name\na\n", ["--mode", "upsert", "--key", "id"], "lack the key column 'id'"),
         ("id,name\n1,a\n", ["--mode", "upsert", "--key", "di"], "there is no column 'di'"),
@@ -90,7 +96,9 @@ def test_a_refused_load_names_the_file_and_leaves_nothing(nilas, csv, flags, mes
 
 def test_required_columns_refuse_nulls(nilas):
     nilas("table", "create", "db.t", "--schema", 'id:long not null, "dist:int":int')
-    assert "row 2 has no value in column 'id'" in nilas.fails("load", "db.t", nilas.file("a.csv", "id,dist:int\n1,2\n,3\n"))
+    assert "row 2 has no value in column 'id'" in nilas.fails(
+        "load", "db.t", nilas.file("a.csv", "id,dist:int\n1,2\n,3\n")
+    )
     assert "lack the column 'id'" in nilas.fails("load", "db.t", nilas.file("b.csv", "dist:int\n2\n"))
     assert "dist:int" in nilas("load", "db.t", nilas.file("c.csv", "id\n5\n")).stderr
     assert nilas.rows("db.t") == [{"id": 5, "dist:int": None}]
@@ -112,7 +120,11 @@ def test_once_makes_a_retry_do_nothing(nilas):
     first = nilas.load("db.t", numbered(range(3)), "--once", "batch-1")
     nilas.load("db.t", numbered([3]), "--once", "batch-2")
     again = nilas.load("db.t", numbered(range(3)), "--once", "batch-1")
-    assert (again["rows"], again["commit"], again["snapshot_id"]) == (0, first["commit"], first["snapshot_id"])
+    assert (again["rows"], again["commit"], again["snapshot_id"]) == (
+        0,
+        first["commit"],
+        first["snapshot_id"],
+    )
     assert nilas.count("db.t") == 4
 
 
@@ -145,12 +157,19 @@ def test_thousands_of_partitions_get_one_file_each_with_few_descriptors(nilas, d
 def test_a_member_of_a_null_struct_partitions_as_null(nilas, pyiceberg):
     rows = nilas.file("a.jsonl", '{"s": {"k": "x"}}\n{"s": null}\n{"s": {"k": null}}\n')
     nilas("load", "db.t", rows, "--partition-by", "s.k")
-    counts = {next(iter(file["partition"].values())): file["record_count"] for file in files_of(pyiceberg("db.t"))}
+    counts = {
+        next(iter(file["partition"].values())): file["record_count"] for file in files_of(pyiceberg("db.t"))
+    }
     assert counts == {"x": 1, None: 2}
 
 
 def test_files_end_at_the_target_size_in_the_tables_codec(nilas):
-    settings = ["--set", "write.target-file-size-bytes=200000", "--set", "write.parquet.compression-codec=snappy"]
+    settings = [
+        "--set",
+        "write.target-file-size-bytes=200000",
+        "--set",
+        "write.parquet.compression-codec=snappy",
+    ]
     nilas("table", "create", "db.t", "--schema", "id:long,name:string", *settings)
     nilas.load("db.t", numbered(range(400_000)))
     files = sorted(nilas.warehouse.rglob("*.parquet"))
@@ -181,7 +200,9 @@ def test_deleting_a_partition_reads_no_data(nilas):
 
 def test_delete_by_keys_and_of_nothing(nilas):
     nilas.load("db.t", numbered(range(5)))
-    assert nilas.json("delete", "db.t", "--keys", nilas.file("k.csv", "id,name\n1,v1\n2,other\n"))["rows"] == 1
+    assert (
+        nilas.json("delete", "db.t", "--keys", nilas.file("k.csv", "id,name\n1,v1\n2,other\n"))["rows"] == 1
+    )
     head = nilas.json("log")[0]["commit"]
     assert nilas.json("delete", "db.t", "--where", "id = 1")["commit"] == head
     assert "k.csv" in nilas.fails("delete", "db.t", "--keys", nilas.file("k.csv", "nope\n1\n"))
@@ -200,11 +221,23 @@ def test_compaction_keeps_rows_their_order_and_their_ids(nilas, pyiceberg, versi
     nilas.load("db.t", numbered([0], "after"))
     assert nilas.rows("db.t", *columns)[:-1] == before
     summary = pyiceberg("db.t").snapshots()[-2].summary
-    assert (summary.operation.value, summary["nilas.order-kept"], summary["total-delete-files"]) == ("replace", "true", "0")
+    assert (summary.operation.value, summary["nilas.order-kept"], summary["total-delete-files"]) == (
+        "replace",
+        "true",
+        "0",
+    )
 
 
 def test_compaction_leaves_large_files_and_does_not_jump_over_them(nilas):
-    nilas("table", "create", "db.t", "--schema", "id:long,name:string", "--set", "write.target-file-size-bytes=4000")
+    nilas(
+        "table",
+        "create",
+        "db.t",
+        "--schema",
+        "id:long,name:string",
+        "--set",
+        "write.target-file-size-bytes=4000",
+    )
     for ids in ([1], [2], [i * i * 7919 % 100_003 for i in range(3000)], [3], [4]):
         nilas.load("db.t", numbered(ids))
     before = nilas.rows("db.t")
@@ -222,7 +255,11 @@ def test_compaction_moves_old_files_to_the_new_partitioning(nilas, pyiceberg):
 
 
 def test_compaction_clears_another_engines_equality_deletes(nilas, shared_data, pyiceberg):
-    expected = next(t for t in json.loads((shared_data / "iceberg/expected.json").read_text()) if t["name"] == "java_equality_deletes")
+    expected = next(
+        t
+        for t in json.loads((shared_data / "iceberg/expected.json").read_text())
+        if t["name"] == "java_equality_deletes"
+    )
     nilas("table", "register", "db.t", shared_data / "iceberg" / expected["name"] / expected["metadata"])
     before = Counter(map(str, nilas.rows("db.t")))
     nilas("table", "compact", "db.t")
@@ -234,11 +271,22 @@ def test_compaction_clears_another_engines_equality_deletes(nilas, shared_data, 
 def test_alter_goes_by_field_id(nilas, duckdb):
     nilas("table", "create", "db.t", "--schema", "id:int,note:string,at:struct<x:float>")
     nilas("load", "db.t", nilas.file("a.jsonl", '{"id": 1, "note": "old", "at": {"x": 1.5}}\n'))
-    changes = ["--drop", "note", "--add", "note:string,at.y:long", "--rename", 'id:"~id"', "--widen", "at.x:double"]
+    changes = [
+        "--drop",
+        "note",
+        "--add",
+        "note:string,at.y:long",
+        "--rename",
+        'id:"~id"',
+        "--widen",
+        "at.x:double",
+    ]
     nilas("table", "alter", "db.t", *changes)
     expected = {"~id": 1, "at": {"x": 1.5, "y": None}, "note": None}
     assert nilas.rows("db.t") == [expected]
-    assert duckdb.execute("FROM iceberg_scan(?)", [nilas.metadata_location("db.t")]).fetchall() == [tuple(expected.values())]
+    assert duckdb.execute("FROM iceberg_scan(?)", [nilas.metadata_location("db.t")]).fetchall() == [
+        tuple(expected.values())
+    ]
 
 
 @pytest.mark.parametrize(
