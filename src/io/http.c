@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "base/library.h"
 #include "base/str.h"
 #include "nilas.h"
 
@@ -42,8 +43,8 @@ static void forget_connections(void)
 
 static void load_curl(void)
 {
-    void *library = dlopen("libcurl.so.4", RTLD_NOW);
-    if (!library) library = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
+    void *library = nl_library_open("libcurl.so.4");
+    if (!library) library = nl_library_open("libcurl-gnutls.so.4");
 #define FIND(name) (curl.name = (__typeof__(curl.name))dlsym(library, "curl_" #name))
     curl.loaded = library && FIND(global_init) && FIND(easy_init) && FIND(easy_setopt) &&
                   FIND(easy_perform) && FIND(easy_getinfo) && FIND(easy_reset) && FIND(easy_cleanup) &&
