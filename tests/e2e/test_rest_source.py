@@ -1,0 +1,141 @@
+"""Reading tables from an Iceberg REST catalog."""
+
+import json
+from dataclasses import replace
+from urllib.parse import parse_qs
+
+import pytest
+
+from support.relay import Relay, Reply
+from support.server import Server
+
+NO_KEYS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
+
+
+@pytest.fixture
+def cli(cli):
+    return replace(cli, extra_env={"no_proxy": "127.0.0.1", "NILAS_TOKEN": "", "NILAS_CREDENTIAL": ""})
+
+
+@pytest.fixture
+def server(nilas):
+    nilas.load("db.t", "id\n1\n")
+    with Server(nilas) as running:
+        yield running
+
+
+@pytest.fixture
+def relay(server):
+    with Relay(server.url) as running:
+        yield running
+
+
+def changed(reply, **members):
+    return Reply(reply.status, json.dumps({**json.loads(reply.body), **members}).encode())
+
+
+def test_scan_and_changes_at_any_ref_with_odd_names(cli, nilas, server):
+    name = 'a."b.c".é /%t'
+    nilas("branch", "team/dev")
+    first = nilas.at("team/dev").load(name, "id\n1\n")["snapshot_id"]
+    nilas.at("team/dev").load(name, "id\n2\n")
+    remote = ["--catalog", server.url + "/", "--catalog-option", "warehouse=team/dev"]
+    assert cli.rows(name, *remote, "--where", "id > 1") == [{"id": 2}]
+    assert cli("changes", name, "--from", first, *remote).stdout == nilas.at("team/dev")("changes", name, "--from", first).stdout
+    assert "404" in cli.fails("scan", name, "--catalog", server.url)
+
+
+def test_mistakes_are_named(cli, server):
+    assert "needs a namespace" in cli.fails("scan", "t", "--catalog", server.url)
+    assert "ends before /v1" in cli.fails("scan", "db.t", "--catalog", server.url, "--catalog-option", "warehouse=typo")
+    assert "http://" in cli.fails("scan", "db.t", "--catalog", "file:///catalog")
+    assert "warehouse=NAME" in cli.fails("scan", "db.t", "--catalog", server.url, "--ref", "main", code=2)
+    assert "needs --catalog" in cli.fails("scan", "db.t", "--catalog-option", "a=b", code=2)
+
+
+def test_tokens_and_client_credentials(cli, nilas):
+    nilas.load("db.t", "id\n1\n")
+    secret = "a+secret&long=enough/0123456789"
+    with Server(nilas, "--token-file", cli.file("tokens", f"{secret}\n")) as server:
+        scan = ["scan", "db.t", "--count", "--catalog", server.url]
+        assert "NILAS_TOKEN" in cli.fails(*scan)
+        assert cli(*scan, env={"NILAS_TOKEN": secret}).stdout == "1\n"
+        assert cli(*scan, env={"NILAS_CREDENTIAL": f"me:{secret}"}).stdout == "1\n"
+        assert cli(*scan, "--catalog-option", f"token={secret}", env={"NILAS_TOKEN": "stale"}).stdout == "1\n"
+        message = cli.fails(*scan, env={"NILAS_CREDENTIAL": "me:not-the-secret"})
+        assert "getting a token" in message
+        assert "not-the-secret" not in message
+
+
+def test_an_expired_token_is_renewed_and_a_busy_catalog_is_waited_for(cli, relay):
+    logins, busy = [], [Reply(503)]
+
+    def answer(request):
+        if request.target == "/login":
+            logins.append(parse_qs(request.body.decode()))
+            return Reply(200, json.dumps({"access_token": f"t{len(logins)}"}).encode())
+        if "/tables/" in request.target and request.headers["authorization"] != "Bearer t2":
+            return Reply(419)
+        return busy.pop() if busy else relay.forward(request)
+
+    relay.answer = answer
+    options = ["credential=id:s:x", f"oauth2-server-uri={relay.url}/login", "scope=PRINCIPAL_ROLE:ALL", "header.X-Realm=r"]
+    assert cli.count("db.t", "--catalog", relay.url, *(f"--catalog-option={option}" for option in options)) == 1
+    form = {"grant_type": ["client_credentials"], "client_id": ["id"], "client_secret": ["s:x"], "scope": ["PRINCIPAL_ROLE:ALL"]}
+    assert logins == [form, form]
+    assert relay.seen[-1].headers["x-realm"] == "r"
+
+
+def test_a_catalog_may_move_its_routes(cli, relay):
+    config = {"defaults": {"prefix": "main%7Cwh"}, "overrides": {"uri": f"{relay.url}/iceberg/", "namespace-separator": "%2E"}}
+
+    def answer(request):
+        if request.target == "/v1/config":
+            return Reply(200, json.dumps(config).encode())
+        return relay.forward(replace(request, target="/v1/main/namespaces/db/tables/t"))
+
+    relay.answer = answer
+    assert cli.count("a.b.t", "--catalog", relay.url) == 1
+    assert relay.seen[-1].target == "/iceberg/v1/main%7Cwh/namespaces/a%2Eb/tables/t"
+
+
+@pytest.mark.parametrize("body", [b"<html>", b"{}", b'{"metadata-location": "x", "metadata": {"format-version": 2'])
+def test_a_reply_that_is_no_table_is_refused(cli, relay, body):
+    relay.answer = lambda request: Reply(200, body) if "/tables/" in request.target else relay.forward(request)
+    assert "loading db.t from the catalog" in cli.fails("scan", "db.t", "--catalog", relay.url)
+
+
+@pytest.mark.parametrize("style", ["config", "storage-credentials"])
+def test_vended_credentials_reach_each_tables_files(cli, s3, falkordb, style):
+    nilas = replace(cli, extra_env=s3.env).init("on-s3", "--storage", s3.prefix())
+    nilas.load("db.a", "id\n1\n2\n")
+    nilas.load("db.b", "id\n3\n")
+    with Server(nilas) as server, Relay(server.url) as catalog, Relay(s3.endpoint) as for_a, Relay(s3.endpoint) as for_b:
+
+        def answer(request):
+            reply = catalog.forward(request)
+            if "/tables/" not in request.target:
+                return reply
+            vended = {**s3.properties, "s3.endpoint": (for_a if request.target.endswith("/a") else for_b).url}
+            own = {"prefix": json.loads(reply.body)["metadata"]["location"], "config": vended}
+            wide = {"prefix": "s3", "config": {**vended, "s3.secret-access-key": "wrong"}}
+            return changed(reply, **{style: vended if style == "config" else [own, wide]})
+
+        catalog.answer = answer
+        env = {**s3.env, **NO_KEYS}
+        assert "no credentials" in cli.fails("scan", "db.a", "--catalog", server.url, env=env)
+        assert cli("scan", "db.a", "--catalog", catalog.url, env=env).stdout == "id\n1\n2\n"
+
+        mapping = cli.file(
+            "g.yml",
+            f"""graph: g
+url: {falkordb.url}
+catalog: {{uri: "{catalog.url}", warehouse: main}}
+vertices: [{{table: db.a, label: A, key: id}}, {{table: db.b, label: B, key: id}}]""",
+        )
+        assert cli.json("graph", "sync", mapping, env=env)["vertices"] == 3
+        nilas.load("db.b", "id\n4\n")
+        assert cli.json("graph", "sync", mapping, env=env)["mode"] == "delta"
+        assert falkordb.query("g", "MATCH (n) RETURN count(n)") == [[4]]
+        assert all("/db.a" in request.target for request in for_a.seen)
+        assert all("/db.b" in request.target for request in for_b.seen)
