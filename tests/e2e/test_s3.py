@@ -247,7 +247,7 @@ def test_a_session_token_is_sent_and_signed(cli, relay, via):
     assert "x-amz-security-token" in relay.seen[0].headers["authorization"]
 
 
-def test_profiles_supply_what_the_environment_lacks(nilas, s3):
+def test_profiles_supply_what_the_environment_lacks(nilas, s3, relay):
     nilas.load("db.t", "id\n1\n")
     config = f"""[default]\nendpoint_url = {s3.endpoint}\n[profile work]  # mine\r\nregion=us-east-1
 s3 =\n  endpoint_url = {s3.endpoint}/\nsqs =\n  endpoint_url = no-url\n[profile sso]\nsso_session = corp\nendpoint_url = {s3.endpoint}"""
@@ -255,6 +255,7 @@ s3 =\n  endpoint_url = {s3.endpoint}/\nsqs =\n  endpoint_url = no-url\n[profile 
     nilas.file(".aws/config", config)
     nilas.file(".aws/credentials", keys)
     env = {**NO_KEYS, "HOME": str(nilas.cwd), "AWS_CONFIG_FILE": "", "AWS_SHARED_CREDENTIALS_FILE": ""}
+    env["https_proxy"] = relay.url  # So that a misread endpoint cannot lead to AWS.
     assert nilas("scan", "db.t", env={**env, "AWS_PROFILE": "work", "AWS_ENDPOINT_URL": ""}).stdout == "id\n1\n"
     assert "403" in nilas.fails("scan", "db.t", env=env)
     assert "export-credentials" in nilas.fails("scan", "db.t", env={**env, "AWS_PROFILE": "sso"})
