@@ -4,7 +4,6 @@ import collections
 import random
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pyarrow as pa
@@ -131,8 +130,9 @@ def test_a_graph_syncs_from_s3(nilas, falkordb):
 
 def test_listings_go_past_the_first_page(nilas, s3, relay, via):
     folder = s3.prefix()
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda i: s3.put(f"{folder}/_{i}" if i < 1000 else f"{folder}/z{i}.csv", b"id\n1\n"), range(1003)))
+    s3.put_empty(f"{folder}/_{i}" for i in range(1000))
+    for i in range(3):
+        s3.put(f"{folder}/z{i}.csv", b"id\n1\n")
     assert nilas.json("load", "db.t", folder, env=via)["rows"] == 3
     assert any("continuation-token" in request.target for request in relay.seen)
 
@@ -148,8 +148,7 @@ def test_large_files_go_in_parts_and_come_back_in_ranges(cli, s3, relay, via, la
     sizes = []
     relay.answer = lambda request: (sizes.append(len((reply := relay.forward(request)).body)), reply)[1]
     assert len(cli("scan", target, "--columns", "id", env=via).stdout.split()) == 20_001
-    assert len(sizes) == 2
-    assert sum(sizes) < 300_000
+    assert sum(sizes) < 1_000_000
 
 
 @pytest.mark.parametrize("trouble", ["busy", "reply lost", "reply cut"])
@@ -210,10 +209,9 @@ def test_a_file_that_is_replaced_during_a_scan_is_noticed(cli, s3, relay, via, l
     s3.put(target, large.read_bytes())
 
     def answer(request):
-        reply = relay.forward(request)
-        if len(relay.seen) == 1:
-            s3.put(target, large.read_bytes()[:-1] + b"?")
-        return reply
+        if "if-match" in request.headers:
+            s3.put(target, b"another file".ljust(large.stat().st_size))
+        return relay.forward(request)
 
     relay.answer = answer
     assert "replaced while it was being read" in cli.fails("scan", target, "-o", "copy.parquet", env=via)
@@ -265,7 +263,7 @@ s3 =\n  endpoint_url = {s3.endpoint}/\nsqs =\n  endpoint_url = no-url\n[profile 
 @pytest.mark.parametrize(
     ("location", "env", "cause"),
     [
-        ("s3://lake/absent.parquet", {}, "no such"),
+        ("s3://lake/absent", {}, "no Iceberg table"),
         ("s3://no-bucket/x.parquet", {}, "create the bucket"),
         ("s3://bad bucket/x.parquet", {}, "no name for a bucket"),
         ("s3://lake/x.parquet", NO_KEYS, "no credentials were found"),

@@ -1,10 +1,13 @@
 """A real S3 server on loopback: SeaweedFS, which checks every signature."""
 
+import http.client
 import json
 import shutil
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -116,6 +119,13 @@ class S3:
     def put(self, location: str, content: bytes) -> None:
         with self.files.open_output_stream(_path(location), compression=None) as stream:
             stream.write(content)
+
+    def put_empty(self, locations: Iterable[str]) -> None:
+        """Through SeaweedFS's own interface, which is much quicker for many."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.ports["filer.port"])) as filer:
+            for location in locations:
+                filer.request("PUT", f"/buckets/{_path(location)}")
+                filer.getresponse().read()
 
     def get(self, location: str) -> bytes:
         with self.files.open_input_file(_path(location)) as file:

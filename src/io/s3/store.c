@@ -158,6 +158,12 @@ static nilas_status stat_file(const nl_s3_object *object, nl_file_info *out, nil
     nl_http_response response = {0};
     int64_t size = 0;
     nilas_status status = nl_s3_request(object, &(nl_s3_call){.method = "HEAD"}, &response, err);
+    /* A reply to HEAD has no body to give the cause. */
+    if (status == NILAS_IO && response.status >= 400 && response.status < 500) {
+        nl_http_response cause = {0};
+        nl_s3_request(object, &(nl_s3_call){"GET", .headers = {{"range", "bytes=0-0"}}}, &cause, err);
+        nl_http_response_free(&cause);
+    }
     nl_view type = nl_http_header(&response, "Content-Type");
     if (status == NILAS_OK) {
         (void)nl_parse_i64(nl_http_header(&response, "Content-Length"), &size);
