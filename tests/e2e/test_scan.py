@@ -222,3 +222,29 @@ def test_odd_position_deletes(nilas):
     assert "name no data file" in result.stderr
     pq.write_table(pa.table({"file_path": [str(data)], "pos": [-1]}), deletes)
     assert deletes.name in nilas.fails("scan", "db.t")
+
+
+def test_equality_deletes_follow_their_key_through_evolution(nilas):
+    """Our position delete file is turned into one that deletes by (id, at.x)."""
+    nilas("table", "create", "db.t", "--schema", "id:int,at:struct<x:string,y:int>,n:int")
+    rows = ['{"id":1,"at":{"x":"a","y":5},"n":0}', '{"id":1,"at":{"x":"b"},"n":1}', '{"id":2,"n":2}', '{"n":3}']
+    first = nilas.json("load", "db.t", nilas.file("rows.jsonl", "\n".join(rows)))["snapshot_id"]
+    before = set(nilas.warehouse.glob("**/*"))
+    nilas("delete", "db.t", "--where", "n = 3")
+    added = set(nilas.warehouse.glob("**/*")) - before
+
+    def field(name, kind, field_id):
+        return pa.field(name, kind, metadata={"PARQUET:field_id": str(field_id)})
+
+    schema = pa.schema([field("id", pa.int32(), 1), field("at", pa.struct([field("x", pa.string(), 4)]), 2)])
+    keys = pa.table([[1, 2], [{"x": "a"}, {"x": None}]], schema=schema)
+    pq.write_table(keys, next(file for file in added if file.suffix == ".parquet"))
+    change = {"content": 2, "equality_ids": [1, 4], "lower_bounds": None, "upper_bounds": None}
+    edit_entries(next(file for file in added if file.name.endswith("-m0.avro")), change)
+
+    nilas("table", "alter", "db.t", "--widen", "id:long")
+    nilas("load", "db.t", nilas.file("rows.jsonl", '{"id":1,"at":{"x":"a"},"n":4}'))
+    nilas("table", "alter", "db.t", "--drop", "at")
+    assert nilas("scan", "db.t", "--columns", "n").stdout.split() == ["n", "1", "3", "4"]
+    assert nilas.count("db.t", "--where", "id = 1") == 2
+    assert nilas("changes", "db.t", "--from", first).stdout.split()[1:] == ["1,0,delete", "2,2,delete", "1,4,insert"]
