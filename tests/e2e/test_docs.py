@@ -1,0 +1,115 @@
+"""Runs each page's code blocks, in order, in an empty folder. tests/package runs those for a checkout."""
+
+import fcntl
+import itertools
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from support.docs import PAGES, blocks_of
+from support.package import PACKAGE_FOLDER
+from support.paths import BUILD, ROOT, built
+from support.s3 import S3
+
+RUN_SQL = "import sys; from support.engines import duckdb_connect; duckdb_connect().execute(sys.stdin.read())"
+
+
+def piped(command, code):
+    return f"{command} <<'END_OF_BLOCK'\n{code}END_OF_BLOCK\n"
+
+
+def script_of(page):
+    """Neighbouring blocks of one language are one program."""
+    blocks = [
+        block for block in blocks_of(page) if block.language != "text" and "checkout" not in block.marks
+    ]
+    parts = []
+    for (language, file), group in itertools.groupby(blocks, lambda block: (block.language, block.file)):
+        codes = [block.code for block in group]
+        if file:
+            parts.append(piped(f"cat > {shlex.quote(file)}", "".join(codes)))
+        elif language == "json":
+            [json.loads(code) for code in codes]
+        elif language == "sh":
+            parts += codes
+        else:
+            runners = {"python": "python -", "sql": f"python -c '{RUN_SQL}'"}
+            assert language in runners, f"a `{language}` block must be saved with file=NAME, and then used"
+            parts.append(piped(runners[language], "".join(codes)))
+    return "".join(parts)
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The settings of a machine on which nilas and its Python package are installed."""
+    prefix = tmp_path_factory.mktemp("prefix")
+    for target in ("nilas_python", "nilas_shared", "nilas_static"):
+        built(target)
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, capture_output=True)
+    lib = next(prefix.glob("**/libnilas.so")).parent
+    return {
+        "PATH": os.pathsep.join([str(prefix / "bin"), os.path.dirname(sys.executable), os.environ["PATH"]]),
+        "PYTHONPATH": os.pathsep.join([str(PACKAGE_FOLDER), str(ROOT / "tests")]),
+        "PKG_CONFIG_PATH": str(lib / "pkgconfig"),
+        "LD_LIBRARY_PATH": str(lib),
+    }
+
+
+@pytest.fixture
+def s3():
+    with S3() as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(b.language != "text" for b in blocks_of(page))],
+    ids=lambda page: page.name,
+)
+def test_the_blocks_run(page, cli, installed, request):
+    script = script_of(page)
+    env = {**cli.env, **installed}
+    if "graph" in script:
+        env["FALKORDB_URL"] = request.getfixturevalue("falkordb").url
+    if "s3://" in script:
+        env |= request.getfixturevalue("s3").env
+    with (
+        (BUILD / "default-port.lock").open("w") as lock,
+        (cli.cwd.parent / f"{page.name}.log").open("w+") as log,
+    ):
+        if "nilas serve" in script:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        options = {"cwd": cli.cwd, "env": env, "stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        with subprocess.Popen(
+            ["bash", "-e", "-o", "pipefail", "-x", "-c", script], start_new_session=True, **options
+        ) as shell:
+            try:
+                shell.wait(240)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(shell.pid, signal.SIGKILL)
+        log.seek(0)
+        assert shell.returncode == 0, log.read()[-3000:]
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []

@@ -1,0 +1,28 @@
+"""The code blocks of the README and the docs.
+
+A fence's first word is the language. After it, `file=NAME` saves the block under that name, and `checkout` marks
+commands that are run in a clone of the repository."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.paths import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@dataclass
+class Block:
+    language: str
+    marks: list[str]
+    code: str
+
+    @property
+    def file(self) -> str | None:
+        return next((mark.removeprefix("file=") for mark in self.marks if mark.startswith("file=")), None)
+
+
+def blocks_of(page: Path) -> list[Block]:
+    fences = re.findall(r"^```(\w*)(.*)\n((?:.*\n)*?)```$", page.read_text(), re.MULTILINE)
+    return [Block(language, marks.split(), code) for language, marks, code in fences]
