@@ -1,11 +1,12 @@
 /* usage: zstd_pages keep|drop FILE...
  * Prints the seconds that zstd alone takes, on all cores, to decompress the pages of Parquet files that are
- * already in memory. With `keep` each page gets memory of its own, as when a whole table is collected. */
+ * already in memory. With `keep` each page gets memory of its own, in the way that a scan gets it. */
 #include <stdio.h>
 #include <time.h>
 #include <zstd.h>
 
 #include "base/pool.h"
+#include "base/prefault.h"
 #include "formats/parquet/pages.h"
 
 typedef struct work {
@@ -55,7 +56,7 @@ static nilas_status decompress_page(void *arg, size_t index, nilas_error *err)
     size_t size = (size_t)ZSTD_getFrameContentSize(page.data, page.len);
     if (all->keep) out = (nl_buf){0};
     if (!decoder) decoder = ZSTD_createDCtx();
-    NL_TRY_ALLOC(decoder && nl_buf_reserve(&out, size));
+    NL_TRY_ALLOC(decoder && nl_buf_reserve_to_fill(&out, size));
     if (ZSTD_decompressDCtx(decoder, out.data, size, page.data, page.len) == size) return NILAS_OK;
     return nl_fail(err, NILAS_CORRUPT, "page %zu is not zstd", index);
 }

@@ -11,6 +11,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "base/prefault.h"
+
 /* A claimed size is believed up to this many bytes, plus this many for each byte of input. */
 #define BELIEVED_BYTES ((size_t)8 << 20)
 #define BELIEVED_RATIO 64
@@ -314,7 +316,8 @@ static nilas_status decompress(nl_codec codec, nl_view input, size_t guess, size
     NL_TRY_ALLOC(state);
     size_t room = NL_MIN(NL_MIN(guess, max_bytes), BELIEVED_BYTES + input.len * BELIEVED_RATIO);
     for (;;) {
-        NL_TRY_ALLOC(nl_buf_reserve(out, room + 1));
+        bool claimed = room == guess && guess == max_bytes;
+        NL_TRY_ALLOC(claimed ? nl_buf_reserve_to_fill(out, room + 1) : nl_buf_reserve(out, room + 1));
         target to = {out->data + out->len, room, 0};
         outcome result = codec == NL_CODEC_NONE ? DECODED : DAMAGED;
         if (input.len) result = decode(state, codec, input, &to);

@@ -1,5 +1,6 @@
 #include "formats/parquet/leaf.h"
 
+#include "base/prefault.h"
 #include "formats/parquet/bits.h"
 #include "formats/parquet/decode.h"
 
@@ -268,7 +269,7 @@ static void reserve_like_start(const piece *at, size_t rows, size_t max_bytes)
     nl_buf *buffers[] = {&at->values->data, &at->values->offsets};
     for (size_t i = 0; i < NL_COUNT(buffers) && at->rows < rows; i++) {
         size_t more = NL_MIN(buffers[i]->len * (rows - at->rows) / at->rows, max_bytes);
-        if (more && buffers[i]->cap) nl_buf_reserve(buffers[i], more);
+        if (more && buffers[i]->cap) nl_buf_reserve_to_fill(buffers[i], more);
     }
 }
 
