@@ -51,10 +51,10 @@ def _flights(folder: Path) -> Path:
         return Path(archive.extract("flights.csv", folder))
 
 
-def _nilas(bench: Bench, name: str, source: Path, null: str = "") -> Contender:
+def _nilas(bench: Bench, name: str, sources: list[Path], null: str = "") -> Contender:
     flags = ["--null", null] if null else []
     return Contender(
-        lambda: nilas("load", "db.rows", source, "-w", bench.scratch / name, *flags),
+        lambda: nilas("load", "db.rows", *sources, "-w", bench.scratch / name, *flags),
         lambda: nilas("init", bench.folder(name)),
     )
 
@@ -77,7 +77,7 @@ def _compare(bench: Bench, title: str, source: Path, rows: int, null: str = "") 
     peers = {name: _peer(bench, name, source, null) for name in PEERS}
     best = bench.race(
         f"CSV to Iceberg: {title}, {rows:,} rows, {source.stat().st_size / MIB:.0f} MiB",
-        {"nilas": _nilas(bench, "nilas", source, null), **peers},
+        {"nilas": _nilas(bench, "nilas", [source], null), **peers},
     )
     sizes = {}
     for name in best:
@@ -92,9 +92,8 @@ def _compare(bench: Bench, title: str, source: Path, rows: int, null: str = "") 
 
 
 def _scaling(bench: Bench, rows: int) -> None:
-    """From two fifths of the usual size, where the writer's buffers are already full, to ten times that."""
-    counts = [rows * 2 // 5, rows * 4]
-    contenders = {f"{count:,} rows": _nilas(bench, "nilas", inputs.events(count)) for count in counts}
+    source = inputs.events(rows)
+    contenders = {f"{rows * times:,} rows": _nilas(bench, "nilas", [source] * times) for times in (1, 10)}
     small, large = bench.race("Loading ten times the rows", contenders).values()
     bench.target("load time at ten times the rows", large.seconds / small.seconds, at_most=11)
     bench.target("load memory at ten times the rows", large.peak_bytes / small.peak_bytes, at_most=1.25)
@@ -105,4 +104,4 @@ def run(bench: Bench) -> None:
     sample = _compare(bench, "events", inputs.events(rows), rows)
     bench.target("peak memory of load", sample.peak_bytes / MIB, at_most=512, unit=" MiB")
     _compare(bench, "flights", _flights(bench.folder("flights")), 336_776, "NA")
-    _scaling(bench, rows)
+    _scaling(bench, rows * 2 // 5)

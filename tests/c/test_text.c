@@ -244,11 +244,10 @@ static void test_zones(void **state)
     nl_zone *zone = NULL;
     assert_int_equal(nl_zone_load(&ctx, "../../../etc/hostname", &zone, NULL), NILAS_INVALID);
     for (size_t i = 0; i < NL_COUNT(cases); i++) {
-        int64_t local_ms;
-        int32_t offset_s;
+        nl_moment moment;
         assert_int_equal(nl_zone_load(&ctx, cases[i].zone, &zone, NULL), NILAS_OK);
-        assert_int_equal(nl_time_parse_ms(cases[i].local, &local_ms, NULL), NILAS_OK);
-        assert_int_equal(nl_zone_offset(zone, local_ms / 1000, &offset_s) ? offset_s : 1, cases[i].offset_s);
+        assert_true(nl_parse_moment(nl_view_str(cases[i].local), &moment));
+        assert_int_equal(nl_zone_place(zone, &moment) ? moment.offset_s : 1, cases[i].offset_s);
         nl_zone_free(zone);
     }
 }

@@ -107,6 +107,12 @@ def test_parquet_files_of_different_types(nilas):
     assert "c.parquet: row 2, column 'n': 'many'" in nilas.fails("load", "db.t", text)
 
 
+def test_timezone_applies_to_parquet(nilas):
+    local = pa.array([1_719_835_200_000_000, None], pa.timestamp("us"))
+    nilas("load", "db.t", "-", "--timezone", "Europe/Paris", input=parquet_bytes({"at": local}))
+    assert nilas.rows("db.t") == [{"at": "2024-07-01T10:00:00+00:00"}, {"at": None}]
+
+
 def test_named_pipe(nilas):
     pipe = nilas.cwd / "pipe"
     os.mkfifo(pipe)

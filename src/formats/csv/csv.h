@@ -18,7 +18,8 @@ typedef struct nl_csv_layout {
 } nl_csv_layout;
 
 /* Finds the delimiter and the header in a file's first chunk, which may end anywhere. `usual_delimiter`
- * wins a tie. `known`, which may be NULL, has the columns that the user expects. */
+ * is the one that the file's name suggests. `known`, which may be NULL, has the columns that the user
+ * expects. */
 nilas_status nl_csv_sniff(const nl_chunk *head, const nl_text_settings *settings, uint8_t usual_delimiter,
                           const nl_field *known, nl_csv_layout *out, nl_fault *fault, nilas_error *err);
 /* Leaves `layout` as {0}. */

@@ -218,7 +218,8 @@ static size_t score(const sample *self)
 
 static bool choose_delimiter(sample *self, nl_view text, bool whole, uint8_t *delimiter)
 {
-    const uint8_t choices[] = {*delimiter, '\t', ';', ',', '|'};
+    /* In the order that wins a tie: names and values hold commas more often than the others. */
+    const uint8_t choices[] = {*delimiter == ',' ? '\t' : *delimiter, '\t', ';', ',', '|'};
     size_t best_score = 0;
     size_t best_width = 0;
     size_t widest_first_row = 1;
@@ -233,7 +234,7 @@ static bool choose_delimiter(sample *self, nl_view text, bool whole, uint8_t *de
         if (!points || points < best_score || (points == best_score && self->usual_width <= best_width))
             continue;
         best_score = points;
-        best_width = self->usual_width;
+        best_width = choices[i] == '\t' ? SIZE_MAX : self->usual_width;
         *delimiter = choices[i];
     }
     return true;

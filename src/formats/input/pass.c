@@ -77,6 +77,34 @@ cleanup:
     return status;
 }
 
+/* Timestamps with no zone, read as local times of --timezone. */
+static nilas_status cast_local(const nl_column *column, const nl_field *to, const nl_zone *zone,
+                               nl_column **out, nilas_error *err)
+{
+    NL_TRY_ALLOC(*out = nl_column_new(to));
+    for (size_t row = 0; row < column->length; row++) {
+        nl_value value = nl_column_value(column, row);
+        nl_value instant = {.kind = nl_value_is_null(&value) ? NL_UNKNOWN : to->kind};
+        nl_moment moment = nl_moment_of(column->kind, value.integer);
+        char text[NL_VALUE_TEXT_SIZE];
+        if (!nl_value_is_null(&value) &&
+            !(nl_zone_place(zone, &moment) && nl_moment_value(&moment, to->kind, &instant.integer)))
+            return nl_fail(err, NILAS_INVALID, "column '%s': %s is no %s in that time zone; check --timezone",
+                           to->name, nl_value_text(NULL, &value, text), nl_kind_name(to->kind));
+        NL_TRY_ALLOC(nl_column_append(*out, &instant));
+    }
+    return NILAS_OK;
+}
+
+static nilas_status cast_parquet(const pass *self, const nl_column *column, const nl_field *from,
+                                 const nl_field *to, nl_column **out, nilas_error *err)
+{
+    const nl_zone *zone = self->files->settings.zone;
+    if (zone && nl_kind_has_zone(to->kind) && (from->kind == NL_TIMESTAMP || from->kind == NL_TIMESTAMP_NS))
+        return cast_local(column, to, zone, out, err);
+    return nl_column_cast(column, from, to, self->parquet_rows, out, err);
+}
+
 static nilas_status fit_parquet(const pass *self, const nl_input_file *file, const nl_column *read,
                                 nl_column *batch, nilas_error *err)
 {
@@ -86,8 +114,8 @@ static nilas_status fit_parquet(const pass *self, const nl_input_file *file, con
         int child = plan->members[i].child;
         if (child < 0) continue;
         nilas_status status =
-            nl_column_cast(read->children[source], self->parquet->schema->children[source],
-                           schema->children[child], self->parquet_rows, &batch->children[child], err);
+            cast_parquet(self, read->children[source], self->parquet->schema->children[source],
+                         schema->children[child], &batch->children[child], err);
         if (status != NILAS_OK) nl_error_prefix(err, "%s", file->name);
         NL_TRY(status);
         source++;

@@ -214,7 +214,10 @@ static nilas_status take_columns(builder *self, const nl_input_file *file, bool 
         if (slot->named_by_types) slot->name = members.names[i];
         slot->named_by_types = false;
         if (!of_folders && file->format == NL_INPUT_PARQUET) {
-            NL_TRY(take_field(self, slot, file->parquet_schema->children[i], err));
+            nl_field field = *file->parquet_schema->children[i];
+            if (self->files->settings.zone && field.kind == NL_TIMESTAMP) field.kind = NL_TIMESTAMPTZ;
+            if (self->files->settings.zone && field.kind == NL_TIMESTAMP_NS) field.kind = NL_TIMESTAMPTZ_NS;
+            NL_TRY(take_field(self, slot, &field, err));
             continue;
         }
         if (!slot->typed && is_declared_text(slot->name))

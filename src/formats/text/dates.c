@@ -251,10 +251,24 @@ static bool read_serial(nl_view text, nl_moment *out)
     return true;
 }
 
+static bool read_epoch(nl_view text, int32_t digits, nl_moment *out)
+{
+    const int64_t day_ns = NL_SECONDS_PER_DAY * NL_NANOS_PER_SECOND;
+    nl_i128 nanos;
+    if (!nl_parse_decimal(text, 20, digits, &nanos)) return false;
+    int64_t rest = (int64_t)(nanos % day_ns);
+    *out = (nl_moment){.days = (int64_t)(nanos / day_ns) - (rest < 0),
+                       .nanos = rest < 0 ? rest + day_ns : rest,
+                       .has_date = true,
+                       .has_offset = true};
+    return true;
+}
+
 bool nl_date_read_digits(nl_view text, const nl_date_format *format, nl_date *out)
 {
     *out = (nl_date){0};
     if (format->serial) return read_serial(text, &out->moment);
+    if (format->epoch_digits) return read_epoch(text, format->epoch_digits, &out->moment);
     if (text.len < 8 || format->order == NL_DAY_FIRST || format->order == NL_MONTH_FIRST) return false;
     if (memcmp(text.data, "19", 2) != 0 && memcmp(text.data, "20", 2) != 0) return false;
     if (text.len == 8) return read_by_pattern(text, "%Y%m%d", out);
@@ -313,7 +327,9 @@ nilas_status nl_date_format_parse(const char *text, nl_date_format *out, nilas_e
     if (nl_view_equal_fold(word, nl_view_str("dmy"))) out->order = NL_DAY_FIRST;
     if (nl_view_equal_fold(word, nl_view_str("mdy"))) out->order = NL_MONTH_FIRST;
     if (nl_view_equal_fold(word, nl_view_str("ymd"))) out->order = NL_YEAR_FIRST;
-    if (out->order || out->serial) return NILAS_OK;
+    if (nl_view_equal_fold(word, nl_view_str("epoch"))) out->epoch_digits = 9;
+    if (nl_view_equal_fold(word, nl_view_str("epoch-ms"))) out->epoch_digits = 6;
+    if (out->order || out->serial || out->epoch_digits) return NILAS_OK;
     nl_buf pattern = {0};
     expand_pattern(text, &pattern);
     bool accepted = accept_pattern(nl_buf_cstr(&pattern), out);
@@ -321,9 +337,9 @@ nilas_status nl_date_format_parse(const char *text, nl_date_format *out, nilas_e
     nl_buf_free(&pattern);
     NL_TRY_ALLOC(!failed);
     if (accepted) return NILAS_OK;
-    return nl_fail(
-        err, NILAS_INVALID,
-        "--date-format: cannot use '%s'; give dmy, mdy, ymd, serial, or a pattern such as %%d/%%m/%%Y "
-        "with a year, a month and any of %%Y %%y %%m %%b %%d %%a %%H %%I %%M %%S %%f %%p %%z",
-        text);
+    return nl_fail(err, NILAS_INVALID,
+                   "--date-format: cannot use '%s'; give dmy, mdy, ymd, serial, epoch, epoch-ms, or a "
+                   "pattern such as %%d/%%m/%%Y "
+                   "with a year, a month and any of %%Y %%y %%m %%b %%d %%a %%H %%I %%M %%S %%f %%p %%z",
+                   text);
 }

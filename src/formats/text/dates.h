@@ -11,8 +11,9 @@ enum { NL_DAY_FIRST = 1, NL_MONTH_FIRST = 2, NL_EITHER_ORDER = 3, NL_YEAR_FIRST 
 /* What --date-format says. {0} when it was not given. */
 typedef struct nl_date_format {
     uint8_t order;
-    bool serial;      /* Spreadsheets' day numbers. */
-    char pattern[96]; /* With % directives, or empty. */
+    bool serial;          /* Spreadsheets' day numbers. */
+    int32_t epoch_digits; /* For Unix times: 9 if they count seconds, 6 if milliseconds. */
+    char pattern[96];     /* With % directives, or empty. */
 } nl_date_format;
 
 nilas_status nl_date_format_parse(const char *text, nl_date_format *out, nilas_error *err);
@@ -26,7 +27,8 @@ typedef struct nl_date {
 
 /* Reads all of `text`. `order` is used where neither the text nor `format` settles it. */
 bool nl_date_read(nl_view text, const nl_date_format *format, uint8_t order, nl_date *out);
-/* Forms that only a column known to hold dates takes: 20240131, 20240131T103000Z, and day numbers. */
+/* Forms that only a column known to hold dates takes: 20240131, 20240131T103000Z, day numbers and Unix times.
+ */
 bool nl_date_read_digits(nl_view text, const nl_date_format *format, nl_date *out);
 
 #endif

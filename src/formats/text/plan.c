@@ -70,9 +70,7 @@ static verdict read_moment(const nl_plan *plan, nl_view text, nl_value *out)
     if (date.by_order && !plan->order) return MISFITS;
     nl_moment *moment = &date.moment;
     if (settings->zone && nl_kind_has_zone(plan->field->kind) && !moment->has_offset) {
-        int64_t local_s = moment->days * NL_SECONDS_PER_DAY + moment->nanos / NL_NANOS_PER_SECOND;
-        if (!nl_zone_offset(settings->zone, local_s, &moment->offset_s) && moment->has_time)
-            return SKIPPED_BY_CLOCKS;
+        if (!nl_zone_place(settings->zone, moment) && moment->has_time) return SKIPPED_BY_CLOCKS;
     }
     return nl_moment_value(moment, plan->field->kind, &out->integer) ? FITS : MISFITS;
 }
@@ -111,7 +109,8 @@ static void advise(const nl_plan *plan, nl_view text, nilas_error *err)
     else if (is_number(kind) && numeric)
         nl_error_append(err, "; it would lose digits");
     else if (nl_kind_is_moment(kind) && numeric)
-        nl_error_append(err, "; if it is a spreadsheet's day number, add --date-format serial");
+        nl_error_append(err, "; add --date-format serial for a spreadsheet's day numbers, or epoch or "
+                             "epoch-ms for Unix times");
     else if (nl_kind_is_moment(kind) && has_digit)
         nl_error_append(err, "; describe its spelling with --date-format");
     else if (kind >= NL_FIXED && kind <= NL_GEOGRAPHY)

@@ -186,8 +186,9 @@ cleanup:
     return status;
 }
 
-bool nl_zone_offset(const nl_zone *zone, int64_t local_s, int32_t *out)
+bool nl_zone_place(const nl_zone *zone, nl_moment *moment)
 {
+    int64_t local_s = moment->days * NL_SECONDS_PER_DAY + moment->nanos / NL_NANOS_PER_SECOND;
     const period *periods = zone->periods.items;
     if (local_s >= zone->repeats_from_s)
         local_s -= ((local_s - zone->repeats_from_s) / CYCLE_S + 1) * CYCLE_S;
@@ -200,7 +201,7 @@ bool nl_zone_offset(const nl_zone *zone, int64_t local_s, int32_t *out)
         else
             low = middle + 1;
     }
-    *out = periods[low].offset_s;
+    moment->offset_s = periods[low].offset_s;
     return local_s >= periods[low].start_s + periods[low].offset_s;
 }
 

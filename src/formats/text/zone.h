@@ -2,6 +2,7 @@
 #ifndef NL_FORMATS_TEXT_ZONE_H
 #define NL_FORMATS_TEXT_ZONE_H
 
+#include "arrow/moment.h"
 #include "base/ctx.h"
 
 /* Immutable, so any thread may use it. */
@@ -9,9 +10,9 @@ typedef struct nl_zone nl_zone;
 
 /* `name` is "Europe/Paris", "UTC" or an offset such as "+05:30". */
 nilas_status nl_zone_load(nl_ctx *ctx, const char *name, nl_zone **out, nilas_error *err);
-/* Seconds east of UTC when clocks there show `local_s`. A time that they show twice is taken as the
+/* Sets the offset of a moment that is in the zone's local time. A time that they show twice is taken as the
  * first; false for one that they skip. */
-bool nl_zone_offset(const nl_zone *zone, int64_t local_s, int32_t *out);
+bool nl_zone_place(const nl_zone *zone, nl_moment *moment);
 void nl_zone_free(nl_zone *zone);
 
 #endif
