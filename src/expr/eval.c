@@ -82,6 +82,14 @@ static size_t next_character(nl_view text, size_t at)
     return at;
 }
 
+/* The first place after `at` where the pattern's `item` could match. */
+static size_t next_candidate(nl_view text, size_t at, uint16_t item)
+{
+    if (item >= NL_LIKE_ONE) return next_character(text, at);
+    const uint8_t *found = memchr(text.data + at + 1, item, text.len - at - 1);
+    return found ? (size_t)(found - text.data) : text.len;
+}
+
 /* On a mismatch only the latest % takes one more character, which is enough and never exponential. */
 static bool like(const uint16_t *pattern, size_t len, nl_view text)
 {
@@ -95,7 +103,7 @@ static bool like(const uint16_t *pattern, size_t len, nl_view text)
             t = pattern[p++] == NL_LIKE_ONE ? next_character(text, t) : t + 1;
         } else if (retry_p) {
             p = retry_p;
-            t = retry_t = next_character(text, retry_t);
+            t = retry_t = next_candidate(text, retry_t, pattern[p]);
         } else {
             return false;
         }

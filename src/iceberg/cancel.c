@@ -15,6 +15,8 @@
 #define SCRATCH_NAME "the scratch file for comparing rows"
 #define MATCH_BYTES_PER_ROW 96 /* In an nl_map. */
 #define SLICE_ROWS 4096
+#define CACHED_ROWS 8192 /* A pile of this many is matched within the CPU's cache. */
+#define MAX_CACHED_PILES 1024
 #define MAX_PILES 16384
 #define ONE_MATCH ((int64_t)1 << 32)
 
@@ -156,6 +158,13 @@ static double rows_of(const nl_plan *plan)
     return rows;
 }
 
+static size_t count_piles(double deleted_rows, size_t map_bytes)
+{
+    double for_speed = NL_MIN(deleted_rows / CACHED_ROWS, MAX_CACHED_PILES);
+    double for_memory = NL_MIN(deleted_rows * MATCH_BYTES_PER_ROW / (double)map_bytes, MAX_PILES);
+    return (size_t)NL_MAX(for_speed, for_memory) + 1;
+}
+
 static nl_plan *plan_of_staying(const nl_plan *plan, nl_bitmap *staying)
 {
     nl_plan *rest = nl_plan_new(plan->metadata, plan->filter);
@@ -192,7 +201,7 @@ nilas_status nl_cancel_rows(nl_ctx *ctx, nl_plan *const plans[2], const nl_field
     nilas_status status = NILAS_OK;
     size_t share = ctx->memory_bytes / 8; /* For one pile's map, and for each side's buffers. */
     matcher m = {.ctx = ctx, .seed = nl_random_u64(), .scratch = -1};
-    m.pile_count = (size_t)NL_MIN(rows_of(plans[0]) * MATCH_BYTES_PER_ROW / (double)share + 1, MAX_PILES);
+    m.pile_count = count_piles(rows_of(plans[0]), share);
     m.pile_records = NL_MAX(share / sizeof(record) / m.pile_count, 16);
     for (m.side = 0; m.side < 2; m.side++) {
         NL_CHECK_ALLOC(m.piles[m.side] = calloc(m.pile_count, sizeof(pile)));

@@ -1,4 +1,4 @@
-/* Where tables are read from, at one pinned version: a catalog commit, paths, or a REST catalog. */
+/* Where tables are read from, at one pinned version: a catalog commit, a REST catalog or a path. */
 #ifndef NL_SOURCE_SOURCE_H
 #define NL_SOURCE_SOURCE_H
 
@@ -15,8 +15,6 @@ typedef struct nl_source {
 /* Pins the commit that `ref` names now. `catalog` is borrowed until the source is closed. */
 nilas_status nl_source_of_catalog(nl_ctx *ctx, nl_catalog *catalog, const char *ref, nl_source **out,
                                   nilas_error *err);
-/* A source whose names are paths, as for nl_source_load_path(). */
-nilas_status nl_source_of_paths(nl_ctx *ctx, nl_source **out, nilas_error *err);
 
 /* The caller releases *out, which may outlive the source. NILAS_NOT_FOUND: no such table. */
 static inline nilas_status nl_source_load(nl_source *source, const char *name, nl_metadata **out,

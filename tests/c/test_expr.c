@@ -151,6 +151,8 @@ static void filters_follow_sql_and_their_bounds_tests_are_sound(void **state)
         {"`a \"b` NOT LIKE 'it%'", "TFTN"},
         {"`a \"b` LIKE '%'", "TTTN"},
         {"`a \"b` > X'61'", "FTTN"},
+        {"`a \"b` LIKE '%s _%'", "FTFN"},
+        {"`a \"b` LIKE '%ñ'", "FFFN"},
         {"ok", "FTTN"},
         {"NOT ok", "TFFN"},
         {"ok IS NOT TRUE", "TFFT"},
