@@ -56,6 +56,7 @@ nilas_status nl_replay(nl_ctx *ctx, const nl_replay_request *request, nl_writes 
     const nl_metadata *source = request->source;
     nl_replayer replay = {
         .ctx = ctx, .writes = writes, .mode = request->mode, .table = nl_metadata_retain(target)};
+    replay.keep_added_rows = request->keep_added_rows;
     NL_CHECK(open_side(&replay.base, base, current_id(base), err));
     NL_CHECK(open_side(&replay.target, target, current_id(target), err));
     NL_CHECK(open_side(&replay.source, source, current_id(source), err));
@@ -119,6 +120,8 @@ nilas_status nl_table_cherry_pick(nl_ctx *ctx, const nl_metadata *base, const ch
                           .mode = NL_REPLAY_PICK,
                           .table = nl_metadata_retain(base),
                           .updates = updates};
+    /* As in every engine, an append can be published after any delete. */
+    replay.keep_added_rows = picked->operation == NL_OP_APPEND;
     NL_CHECK(open_side(&replay.base, base, picked->parent_id, err));
     NL_CHECK(open_side(&replay.target, base, current_id(base), err));
     NL_CHECK(open_side(&replay.source, base, picked->id, err));

@@ -21,6 +21,8 @@ typedef struct nl_replay_request {
     const nl_metadata *base;
     const nl_metadata *target;
     const nl_metadata *source;
+    /* Rows that one side added survive the other's deletes and overwrites, where that would conflict. */
+    bool keep_added_rows;
 } nl_replay_request;
 
 typedef struct nl_replay_result {

@@ -257,7 +257,7 @@ nilas_status nl_replay_check_rules(nl_replayer *replay, nilas_error *err)
         (side_has(target, "v", true) && side_has(source, "v", false)))
         return nl_conflict(
             err, "both sides reverted commits, and the snapshots that would tell which have expired");
-    NL_TRY(check_partitions(replay, err));
+    if (!replay->keep_added_rows) NL_TRY(check_partitions(replay, err));
     NL_TRY(check_keys(replay, source, target, err));
     return check_keys(replay, target, source, err);
 }

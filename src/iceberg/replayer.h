@@ -34,6 +34,7 @@ typedef struct nl_replayer {
     nl_ctx *ctx;
     nl_writes *writes;
     nl_replay_mode mode;
+    bool keep_added_rows;
     nl_side base; /* Its metadata may be NULL. */
     nl_side target;
     nl_side source;
