@@ -1,12 +1,18 @@
-/* Fields into columns, one column at a time, so that each loop has one type and predictable branches. */
+/* Fields into columns. Each loop reads one column, so it has one type and predictable branches, over a
+ * band of rows that stays in the first cache while the loops of all columns pass over it. */
 #include "formats/csv/rows.h"
 #include "formats/jsonl/jsonl.h"
+
+#define BAND_BYTES ((size_t)12 * 1024)
+#define FEWEST_BAND_ROWS ((size_t)32)
 
 typedef struct target {
     nl_csv_table *table;
     const nl_plan *plan;
     nl_column *column;
     size_t index; /* Of the field in its row. */
+    size_t start; /* The band's rows. */
+    size_t end;
     nl_arena arena;
 } target;
 
@@ -75,16 +81,14 @@ NL_ALWAYS_INLINE nilas_status read_fixed(target *self, nl_kind kind, uint8_t opt
     const uint8_t *text = table->fields.text;
     const uint32_t *starts = nl_csv_starts(&table->fields) + self->index;
     const uint32_t *rows = table->rows;
-    size_t row_count = table->row_count;
+    size_t end = self->end;
     bool bare = !table->fields.has_quotes && (!table->fields.has_returns || self->index + 1 < table->width);
     nl_buf *data = &self->column->data;
-    if (kind == NL_BOOL)
-        nl_buf_fill(data, 0, (row_count + 7) / 8);
-    else
-        nl_buf_extend(data, row_count * self->column->width);
+    if (!self->start && kind == NL_BOOL) nl_buf_fill(data, 0, (table->row_count + 7) / 8);
+    if (!self->start && kind != NL_BOOL) nl_buf_extend(data, table->row_count * self->column->width);
     NL_TRY_ALLOC(!data->failed);
     uint8_t *values = data->data;
-    for (size_t row = 0; row < row_count; row++) {
+    for (size_t row = self->start; row < end; row++) {
         nl_view raw = {text + starts[rows[row]], starts[rows[row] + 1] - starts[rows[row]] - 1};
         nl_value value;
         if (!bare) {
@@ -97,7 +101,7 @@ NL_ALWAYS_INLINE nilas_status read_fixed(target *self, nl_kind kind, uint8_t opt
         else
             NL_TRY(store_slowly(self, row, raw, err));
     }
-    self->column->length = row_count;
+    self->column->length = end;
     return NILAS_OK;
 }
 
@@ -120,13 +124,18 @@ static nilas_status read_strings(target *self, nilas_error *err)
     size_t row_count = table->row_count;
     nl_view null_text = table->settings->null_text;
     bool padded = table->layout->padded;
-    size_t size = 0;
-    for (size_t row = 0; row < row_count; row++) size += starts[rows[row] + 1] - starts[rows[row]] - 1;
-    int32_t *ends = nl_buf_extend(&column->offsets, row_count * sizeof *ends);
-    NL_TRY_ALLOC(ends && nl_buf_reserve(&column->data, size));
+    size_t end = self->end;
+    size_t size = column->data.len;
+    size_t room = 0;
+    for (size_t row = self->start; row < end; row++) room += starts[rows[row] + 1] - starts[rows[row]] - 1;
+    if (!self->start) {
+        room = NL_MIN(room * row_count / end * 9 / 8, table->chunk->text.len);
+        NL_TRY_ALLOC(nl_buf_extend(&column->offsets, row_count * sizeof(int32_t)));
+    }
+    NL_TRY_ALLOC(nl_buf_reserve(&column->data, room));
+    int32_t *ends = (int32_t *)(void *)column->offsets.data + 1;
     uint8_t *bytes = column->data.data;
-    size = 0;
-    for (size_t row = 0; row < row_count; row++) {
+    for (size_t row = self->start; row < end; row++) {
         nl_view value = nl_csv_raw(text, starts, rows[row]);
         if (value.data[0] == '"' || value.data[0] == ' ' || !value.len || padded ||
             nl_view_equal(value, null_text)) {
@@ -140,14 +149,16 @@ static nilas_status read_strings(target *self, nilas_error *err)
         ends[row] = (int32_t)size;
     }
     column->data.len = size;
-    column->length = row_count;
+    column->length = end;
     return NILAS_OK;
 }
 
 /* A column that had no value so far, or that has no name and was dropped for that reason. */
-static nilas_status check_vacant(nl_csv_table *table, size_t index, nilas_error *err)
+static nilas_status check_vacant(const target *self, nilas_error *err)
 {
-    for (size_t row = 0; row < table->row_count; row++) {
+    nl_csv_table *table = self->table;
+    size_t index = self->index;
+    for (size_t row = self->start; row < self->end; row++) {
         nl_view text;
         NL_TRY(nl_csv_table_token(table, table->rows[row] + index, &text, err));
         if (!text.data) continue;
@@ -196,7 +207,7 @@ static nilas_status read_column(target *self, nilas_error *err)
 {
     const nl_plan *plan = self->plan;
     nl_kind kind = self->column->kind;
-    if (plan->origin == NL_ORIGIN_VACANT) NL_TRY(check_vacant(self->table, self->index, err));
+    if (plan->origin == NL_ORIGIN_VACANT) NL_TRY(check_vacant(self, err));
     if (kind == NL_STRING) return read_strings(self, err);
     bool quick = !null_looks_like_value(plan->settings) &&
                  !(nl_kind_is_moment(kind) && *plan->settings->dates.pattern);
@@ -208,8 +219,25 @@ static nilas_status read_column(target *self, nilas_error *err)
     if (quick && kind == NL_DATE) return read_fixed(self, NL_DATE, 0, err);
     if (quick && (kind == NL_TIMESTAMP || kind == NL_TIMESTAMPTZ))
         return read_fixed(self, NL_TIMESTAMP, (uint8_t)nl_plan_quick_endings(plan), err);
-    for (size_t row = 0; row < self->table->row_count; row++)
+    for (size_t row = self->start; row < self->end; row++)
         NL_TRY(read_any(self, self->table->rows[row] + self->index, err));
+    return NILAS_OK;
+}
+
+static nilas_status read_band(nl_csv_table *table, const nl_plan *plan, nl_column *batch, size_t start,
+                              size_t end, nilas_error *err)
+{
+    for (size_t i = 0; i < table->width; i++) {
+        int child = plan->members[i].child;
+        target self = {.table = table, .index = i, .start = start, .end = end};
+        if (child == NL_MEMBER_EMPTY) NL_TRY(check_vacant(&self, err));
+        if (child < 0) continue;
+        self.plan = &plan->children[child];
+        self.column = batch->children[child];
+        nilas_status status = read_column(&self, err);
+        nl_arena_free(&self.arena);
+        NL_TRY(status);
+    }
     return NILAS_OK;
 }
 
@@ -219,15 +247,9 @@ nilas_status nl_csv_read(const nl_chunk *chunk, const nl_csv_layout *layout, con
     nilas_status status = NILAS_OK;
     nl_csv_table table = {chunk, layout, plan->settings, fault};
     NL_CHECK(nl_csv_table_load(&table, err));
-    for (size_t i = 0; i < table.width && table.row_count; i++) {
-        int child = plan->members[i].child;
-        if (child == NL_MEMBER_EMPTY) NL_CHECK(check_vacant(&table, i, err));
-        if (child < 0) continue;
-        target self = {&table, &plan->children[child], batch->children[child], i, {0}};
-        status = read_column(&self, err);
-        nl_arena_free(&self.arena);
-        NL_CHECK(status);
-    }
+    size_t band = NL_MAX(table.row_count * BAND_BYTES / (chunk->text.len + 1), FEWEST_BAND_ROWS);
+    for (size_t start = 0; start < table.row_count; start += band)
+        NL_CHECK(read_band(&table, plan, batch, start, NL_MIN(start + band, table.row_count), err));
     for (size_t i = 0; i < batch->child_count; i++)
         NL_CHECK_ALLOC(
             nl_column_append_nulls(batch->children[i], table.row_count - batch->children[i]->length));

@@ -42,7 +42,7 @@ static nilas_status fill(nl_chunker *chunker, nl_chunk_job *job, nilas_error *er
     nl_buf *buffer = &job->buffer;
     for (size_t goal = chunker->chunk_bytes;; goal = NL_MIN(2 * goal, NL_MAX_ROW_BYTES)) {
         size_t missing = goal + chunker->tail_bytes - NL_MIN(buffer->len, goal + chunker->tail_bytes);
-        NL_TRY_ALLOC(nl_buf_reserve(buffer, missing));
+
         NL_TRY(nl_input_bytes_read(chunker->bytes, missing, buffer, &job->chunk.last, err));
         nl_view text = nl_view_of(buffer->data, buffer->len - (job->chunk.last ? 0 : chunker->tail_bytes));
         if (!job->chunk.last)
@@ -68,7 +68,8 @@ nilas_status nl_chunker_next(nl_chunker *chunker, const nl_input_files *files, c
     *job =
         (nl_chunk_job){.files = files, .file = chunker->file, .plan = plan, .chunk.offset = chunker->offset};
     NL_CHECK(nl_ctx_check(files->ctx, err));
-    NL_CHECK_ALLOC(nl_buf_reserve(&job->buffer, chunker->chunk_bytes + chunker->tail_bytes));
+    size_t expected = chunker->chunk_bytes + chunker->tail_bytes;
+    NL_CHECK_ALLOC(nl_buf_reserve(&job->buffer, (size_t)NL_MIN(expected, chunker->file->size)));
     nl_buf_put_view(&job->buffer, nl_buf_view(&chunker->rest));
     NL_CHECK_ALLOC(!job->buffer.failed);
     NL_CHECK(fill(chunker, job, err));
