@@ -179,6 +179,8 @@ static void merges_combine_or_say_why_not(void **state)
     assert_non_null(strstr(json, "\"name\":\"db.t\""));
     nilas_free(json);
     OK(nilas_revert(NULL, warehouse, "main", NULL, NULL, &err));
+    assert_int_equal(sum_at(NULL, "db.t"), 21);
+    OK(nilas_reset(NULL, warehouse, NULL, "main~2", NULL, &err));
     OK(nilas_cherry_pick(NULL, warehouse, "dev", NULL, NULL, &err));
     assert_int_equal(sum_at(NULL, "db.t"), 30);
     OK(nilas_restore(NULL, warehouse, (const char *[]){"db.t", NULL}, "dev~1", NULL, NULL, &err));

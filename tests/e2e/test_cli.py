@@ -1,6 +1,7 @@
 """What all commands share: parsing, help, the manual, completions, and behaviour on terminals and pipes."""
 
 import contextlib
+import itertools
 import os
 import pty
 import re
@@ -28,7 +29,8 @@ def test_each_commands_help_has_an_example_that_parses(cli, commands):
         own = [line for line in examples if f"nilas {command}" in line or "--version" in line]
         assert own, command
         for example in own:
-            words = shlex.split(re.split(r" [|>&]|\)$| -- ", example[example.index("nilas ") :])[0])
+            tokens = shlex.split(example[example.index("nilas ") :].removesuffix(")"), comments=True)
+            words = list(itertools.takewhile(lambda word: word not in ("|", ">", "&", "&&", "--"), tokens))
             assert cli(*words[1:], "--help").stdout
 
 
