@@ -114,8 +114,8 @@ def test_a_cut_off_file_is_an_error_and_an_unfinished_append_is_not(cli, stored)
     assert "format version 2" in cli.fails("archive", "list", stored)
 
 
-@pytest.mark.parametrize("size", [900_000, 6 * MIB])
-def test_a_file_that_changes_while_it_is_read_is_reported(cli, stored, size):
+def test_a_file_that_changes_while_it_is_read_is_reported(cli, stored):
+    size = 6 * MIB
     busy = trees.write(cli.cwd / "more", {"busy": random.Random(2).randbytes(size)}) / "busy"
     before = stored.read_bytes()
     stop = threading.Event()

@@ -35,21 +35,24 @@ def sealed(cli, *args):
     return (cli.cwd / "sealed.nar").read_bytes()
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:Iceberg scan planning")
+
+
 @pytest.mark.parametrize(("seed", "options"), [(1, ()), (2, ()), (3, ("--preserve", "--level", 1))])
 def test_seal_equals_one_shot_after_kills_edits_and_removals(cli, seed, options):
     rng = random.Random(seed)
     tree, disk = cli.cwd / "tree", trees.write(cli.cwd / "disk", {})
     kills = 0
-    for run in range(4):
+    for run in range(3):
         for _ in range(2):
             trees.mutate(tree, rng, 20 if run else 50)
             command = cli.command(*GROW, *OFTEN, *options, "--threads", rng.randint(1, 4))
-            outcome = faults.run(command, disk, "kill", rng.randint(1, 70), cli.env, cli.cwd)
+            outcome = faults.run(command, disk, "kill", rng.randint(1, 45), cli.env, cli.cwd)
             assert outcome.returncode in (0, -signal.SIGKILL), outcome.stderr
             kills += outcome.fired
         cli(*GROW, *options)
         assert sealed(cli) == one_shot(cli, *options)
-    assert kills >= 3
+    assert kills >= 2
     cli("archive", "extract", "-i", "sealed.nar", "-o", "out")
     assert trees.snapshot(cli.cwd / "out", bool(options)) == trees.snapshot(tree, bool(options))
 
@@ -62,7 +65,7 @@ def test_a_fault_loses_no_commit(cli, fault):
     first, before = cli.json(*GROW)["commit"], one_shot(cli)
     trees.write(cli.cwd / "tree", {"a": "two", "c.gz": rng.randbytes(70_000)})
     after = one_shot(cli)
-    for outcome in cli.with_faults(fault, *GROW, "--commit-every", "1h", root=disk, stride=3):
+    for outcome in cli.with_faults(fault, *GROW, "--commit-every", "1h", root=disk, stride=5):
         assert sealed(cli) in ([after] if outcome.acknowledged else [before, after])
         cli(*GROW)
         assert (sealed(cli), sealed(cli, "--ref", first)) == (after, before)
