@@ -98,16 +98,27 @@ static nl_view surviving_log(const nl_draft *draft, nl_view log)
     return kept;
 }
 
-static void put_snapshot_log(nl_buf *out, const nl_draft *draft, int64_t current_id, int64_t now_ms)
+static bool moves_main(const nl_draft *draft)
 {
-    const nl_metadata *base = draft->base;
-    nl_view kept = base ? surviving_log(draft, nl_stored_of(base)->snapshot_log) : (nl_view){0};
+    int64_t id = nl_json_int(draft->json, "current-snapshot-id", NL_NO_SNAPSHOT);
+    return id != NL_NO_SNAPSHOT && (!draft->base || !draft->base->current || draft->base->current->id != id);
+}
+
+static void put_snapshot_log(nl_buf *out, const nl_draft *draft, bool base_is_saved)
+{
+    const nl_stored *base = nl_stored_of(draft->base);
+    nl_view kept = base ? surviving_log(draft, base->snapshot_log) : (nl_view){0};
+    /* No reader ever saw the states between two saved versions, so time travel must not find them. */
+    if (kept.len && moves_main(draft) && !base_is_saved && base->moved_main) {
+        const uint8_t *last = memrchr(kept.data, '{', kept.len);
+        kept.len = last && last > kept.data ? (size_t)(last - kept.data) - 1 : 0;
+    }
     nl_buf_put_str(out, ",\"snapshot-log\":[");
     nl_buf_put_view(out, kept);
-    bool moved = !base || !base->current || base->current->id != current_id;
-    if (current_id != NL_NO_SNAPSHOT && moved)
+    if (moves_main(draft))
         nl_buf_printf(out, "%s{\"timestamp-ms\":%lld,\"snapshot-id\":%lld}", kept.len ? "," : "",
-                      (long long)now_ms, (long long)current_id);
+                      (long long)nl_json_int(draft->json, "last-updated-ms", 0),
+                      (long long)nl_json_int(draft->json, "current-snapshot-id", 0));
     nl_buf_put_u8(out, ']');
 }
 
@@ -173,8 +184,7 @@ static void put_text(nl_buf *out, const nl_draft *draft, bool base_is_saved)
         nl_buf_put_view(out, draft->snapshots.items[i].text);
     }
     nl_buf_put_u8(out, ']');
-    put_snapshot_log(out, draft, nl_json_int(json, "current-snapshot-id", NL_NO_SNAPSHOT),
-                     nl_json_int(json, "last-updated-ms", 0));
+    put_snapshot_log(out, draft, base_is_saved);
     put_metadata_log(out, draft, base_is_saved);
     nl_view expired = draft->base ? nl_stored_of(draft->base)->expired : (nl_view){0};
     if (expired.len || draft->removed.len) {
@@ -277,6 +287,8 @@ nilas_status nl_draft_finish(nl_draft *draft, nl_metadata **out, nilas_error *er
     if (status == NILAS_OK) status = check_defaults(metadata, err);
     if (status == NILAS_CORRUPT) status = NILAS_INVALID;
     if (status == NILAS_OK) {
+        ((nl_stored *)metadata)->moved_main =
+            moves_main(draft) || (base && !base_is_saved && nl_stored_of(base)->moved_main);
         *out = metadata;
     } else {
         if (err) err->status = status;

@@ -36,6 +36,7 @@ static bool add_partitions(footprint *print, const nl_metadata *metadata, const 
 
 static bool trace_step(footprints *prints, const nl_step *step)
 {
+    if (step->cancelled) return true;
     bool positions = nl_files_have(&step->added, NL_CONTENT_POSITION_DELETES);
     bool writes = nl_files_have(&step->added, NL_CONTENT_DATA);
     bool removes = nl_files_have(&step->removed, NL_CONTENT_DATA);
@@ -192,7 +193,7 @@ static nilas_status read_added(nl_ctx *ctx, const nl_step *step, key_check *chec
 
 static bool upserts_by(const nl_step *step, nl_view ids)
 {
-    for (size_t i = 0; i < step->changes.len; i++)
+    for (size_t i = 0; i < step->changes.len && !step->cancelled; i++)
         if (nl_view_equal(step->changes.items[i].key, ids)) return true;
     return false;
 }
@@ -210,6 +211,7 @@ static nilas_status check_key(const nl_replayer *replay, const nl_side *upserter
     check.probing = true;
     for (size_t i = 0; i < other->steps.len; i++) {
         const nl_step *step = &other->steps.items[i];
+        if (step->cancelled) continue;
         if (nl_step_has(step, "aouv")) NL_CHECK(read_added(replay->ctx, step, &check, err));
         if (nl_step_has(step, "v")) NL_CHECK(probe_revived(replay->ctx, step, &check, err));
     }

@@ -3,6 +3,9 @@
 #include "base/hash.h"
 #include "iceberg/replayer.h"
 
+/* How many steps back a revert looks for what it undid; the search is quadratic. */
+#define MAX_CANCEL_DISTANCE 100
+
 bool nl_step_has(const nl_step *step, const char *kinds)
 {
     for (size_t i = 0; i < step->changes.len; i++)
@@ -99,7 +102,12 @@ static nilas_status add_span(cutter *cut, nl_version from, nl_version to, size_t
         if (is_new(cut, i)) NL_TRY_ALLOC(NL_VEC_PUSH(&step->changes, cut->changes[i]));
     if (to.snapshot->parent_id == (from.snapshot ? from.snapshot->id : NL_NO_SNAPSHOT))
         step->snapshot = to.snapshot;
-    return read_files(cut->replay->ctx, step, err);
+    NL_TRY(read_files(cut->replay->ctx, step, err));
+    /* Appends remove nothing, so the span hides a compaction, and must not pass for an append later. */
+    if (step->removed.len && nl_step_is(step, "a"))
+        NL_TRY_ALLOC(
+            NL_VEC_PUSH(&step->changes, (nl_change){(int64_t)(nl_random_u64() >> 11), NL_CHANGE_REWRITE}));
+    return NILAS_OK;
 }
 
 /* Files that were only followed by appends are all still live, each with the id of its snapshot. */
@@ -154,7 +162,8 @@ static nilas_status add_between(cutter *cut, nl_version from, nl_version to, siz
     bool only_appends = true;
     bool only_new = from.metadata != NULL;
     for (size_t i = start; i < end; i++) {
-        only_appends &= i < first_new || cut->changes[i].kind == NL_CHANGE_APPEND;
+        bool shares_snapshot = i > start && cut->changes[i].snapshot_id == cut->changes[i - 1].snapshot_id;
+        only_appends &= i < first_new || (cut->changes[i].kind == NL_CHANGE_APPEND && !shares_snapshot);
         only_new &= is_new(cut, i) || cut->changes[i].kind == NL_CHANGE_REWRITE;
     }
     *out_done = true;
@@ -317,6 +326,35 @@ static nilas_status align_lineages(nl_replayer *replay, nilas_error *err)
     return NILAS_OK;
 }
 
+/* Marks the run of steps before `revert` that it is named after, if there is one. */
+static void cancel_run(nl_step *steps, size_t revert)
+{
+    for (size_t end = revert; end > 0; end--) {
+        int64_t sum = 0;
+        for (size_t start = end; start > 0 && !steps[start - 1].cancelled; start--) {
+            const nl_step *step = &steps[start - 1];
+            for (size_t i = 0; i < step->changes.len; i++)
+                if (step->changes.items[i].kind != NL_CHANGE_REWRITE)
+                    sum ^= origin_after(step->changes.items[i].origin);
+            if (sum != steps[revert].changes.items[0].origin) continue;
+            while (start <= end) steps[start++ - 1].cancelled = true;
+            steps[revert].cancelled = true;
+            return;
+        }
+        if (revert - end >= MAX_CANCEL_DISTANCE) return;
+    }
+}
+
+/* Newest first, so that a revert of a revert leaves the first change standing. */
+static void cancel_reverted(nl_side *side)
+{
+    for (size_t i = side->steps.len; i-- > 0;) {
+        const nl_step *step = &side->steps.items[i];
+        if (!step->cancelled && step->changes.len == 1 && nl_step_is(step, "v"))
+            cancel_run(side->steps.items, i);
+    }
+}
+
 static bool only_appended(const nl_replayer *replay, const nl_side *side)
 {
     for (size_t i = 0; i < side->lineage.changes.len; i++) {
@@ -345,5 +383,8 @@ nilas_status nl_replay_read_steps(nl_replayer *replay, nilas_error *err)
     bool plain = replay->mode != NL_REPLAY_REVERT && only_appended(replay, &replay->source) &&
                  only_appended(replay, &replay->target) && base &&
                  nl_field_equal(base->schema->root, replay->source.version.metadata->schema->root);
-    return plain ? NILAS_OK : read_target(replay, err);
+    if (!plain) NL_TRY(read_target(replay, err));
+    cancel_reverted(&replay->source);
+    cancel_reverted(&replay->target);
+    return NILAS_OK;
 }

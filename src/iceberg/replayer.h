@@ -21,6 +21,7 @@ typedef struct nl_step {
     const nl_snapshot *snapshot; /* The one that made it, if there is exactly one and it has not expired. */
     nl_data_files added;         /* As `to` lists them. */
     nl_data_files removed;       /* As `from` does. */
+    bool cancelled;              /* It is, or was undone by, a revert of steps of the same side. */
 } nl_step;
 
 typedef struct nl_side {

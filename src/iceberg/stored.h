@@ -19,6 +19,7 @@ typedef struct nl_stored {
     nl_metadata public;
     atomic_int holders;
     atomic_bool saved;
+    bool moved_main; /* Since the last saved version, so the snapshot log ends with a new entry. */
     nl_buf text;
     nl_arena arena;
     nl_roots roots; /* `current` is NULL when there are none. */

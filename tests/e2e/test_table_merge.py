@@ -113,6 +113,7 @@ def test_appends_merge_as_appends_and_rewrite_no_data(nilas, fork, version):
     assert [(s["operation"], s["sequence_number"]) for s in log] == [("append", n) for n in range(6, 0, -1)]
     assert not {s["snapshot_id"] for s in log[:2]} & {s["snapshot_id"] for s in dev.table("log")}
     assert log[0]["summary"]["total-records"] == "12"
+    assert [entry.snapshot_id for entry in main.peer().history()][-2:] == [log[2]["snapshot_id"], log[0]["snapshot_id"]]
     if version[1] == 3:
         assert sorted(row["_row_id"] for row in nilas.rows(T, "--columns", "_row_id")) == list(range(12))
 
@@ -405,6 +406,23 @@ class TestRevert:
         assert main.ids() == expect(plus=[7])
         nilas("revert", commit)
         assert main.ids() == BASE
+
+    @pytest.mark.parametrize("reverter", ["source", "target"])
+    @pytest.mark.parametrize("clash", ["key", "partition"])
+    def test_it_settles_a_conflict(self, fork, reverter, clash):
+        main, dev = fork()
+        loser, winner = (dev, main) if reverter == "source" else (main, dev)
+        commit = loser.upsert(9, v="lost") if clash == "key" else loser.delete(1)
+        loser.alter("--set", "a=1")
+        winner.upsert(9, v="won")
+        main.refuses("")
+        loser.nilas("revert", commit)
+        loser.nilas("revert", loser.nilas.json("log")[0]["commit"])
+        main.refuses("")
+        loser.nilas("revert", commit)
+        main.merge()
+        assert main.ids() == expect(plus=[9])
+        assert (9, "won") in main.values()
 
     def test_compacted_rows_conflict(self, fork):
         main, _ = fork()
