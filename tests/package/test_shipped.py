@@ -102,6 +102,8 @@ def test_the_wheel_needs_only_what_every_linux_has(wheel_bin):
             "libstdc++",
             "libgcc_s",
             "libresolv",
+            "libpthread",
+            "libdl",
         }, file
 
 
