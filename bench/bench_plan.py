@@ -32,7 +32,9 @@ def _fill(bench: Bench, files_per_load: int) -> str:
         )
         rows.write_text("id,shop,name,amount,at\n" + "".join(lines))
         nilas("load", "-w", warehouse, "db.t", rows, "--partition-by", "shop")
-    return str(json.loads(nilas("table", "show", "-w", warehouse, "db.t", "--json").stdout)["metadata_location"])
+    return str(
+        json.loads(nilas("table", "show", "-w", warehouse, "db.t", "--json").stdout)["metadata_location"]
+    )
 
 
 def _race(bench: Bench, title: str, metadata: str, where: str) -> None:

@@ -5,16 +5,13 @@
 #include "iceberg/planner.h"
 #include "iceberg/project.h"
 #include "iceberg/refs.h"
-#include "io/path.h"
 
 nilas_status nl_target_of_path(nl_ctx *ctx, const char *path, nl_target *out, nilas_error *err)
 {
     nl_file_info info;
     *out = (nl_target){0};
-    nilas_status status = nl_file_stat(ctx, path, &info, err);
-    /* Object stores have no entry for a folder. */
-    if (status != NILAS_OK && (status != NILAS_NOT_FOUND || nl_path_local(path))) return status;
-    if (status != NILAS_OK || info.is_folder || nl_ends_with(path, ".json") || nl_ends_with(path, ".json.gz"))
+    NL_TRY(nl_file_stat(ctx, path, &info, err));
+    if (info.is_folder || nl_ends_with(path, ".json") || nl_ends_with(path, ".json.gz"))
         return nl_source_load_path(ctx, path, &out->table, err);
     NL_TRY_ALLOC(out->parquet = strdup(path));
     return NILAS_OK;

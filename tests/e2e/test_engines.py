@@ -35,7 +35,9 @@ def load(nilas, table, *options):
 
 def duckdb_rows(duckdb, nilas, where="true"):
     duckdb.execute("SET arrow_lossless_conversion = true")
-    return bag(duckdb.sql(f"FROM iceberg_scan('{nilas.metadata_location('db.t')}') WHERE {where}").to_arrow_table())
+    return bag(
+        duckdb.sql(f"FROM iceberg_scan('{nilas.metadata_location('db.t')}') WHERE {where}").to_arrow_table()
+    )
 
 
 def test_others_read_every_flat_type(nilas, pyiceberg, duckdb):
@@ -43,7 +45,9 @@ def test_others_read_every_flat_type(nilas, pyiceberg, duckdb):
     nilas("table", "alter", "db.t", "--set", "write.parquet.row-group-size-bytes=20000")
     written = pa.concat_tables(load(nilas, sample(COLUMNS, range(n, n + 600))) for n in (0, 600, 1200))
     table = pyiceberg("db.t")
-    files = [pq.ParquetFile(task.file.file_path.removeprefix("file://")) for task in table.scan().plan_files()]
+    files = [
+        pq.ParquetFile(task.file.file_path.removeprefix("file://")) for task in table.scan().plan_files()
+    ]
     assert len(files) == 3
     assert all(file.num_row_groups > 1 for file in files)
     assert bag(table.scan().to_arrow()) == duckdb_rows(duckdb, nilas) == bag(written)
@@ -63,7 +67,9 @@ def test_nilas_reads_every_type_from_pyiceberg(cli, sql_catalog):
         value = TYPES[kind].values[1]
         where = f"{name} <= {tables.literal(kind, value)} AND id > 50"
         matching = [row for row in rows[51:] if row[name] is not None and row[name] <= value]
-        assert bag(tables.read(cli, "scan", table.metadata_location, "--where", where)) == bag(matching), where
+        assert bag(tables.read(cli, "scan", table.metadata_location, "--where", where)) == bag(matching), (
+            where
+        )
 
 
 def duckdb_literal(kind, value):
@@ -128,17 +134,34 @@ def test_others_read_nested_rows_after_deletes_and_an_upsert(nilas, pyiceberg, d
 
 @pytest.mark.parametrize(
     "shredding",
-    ["STRUCT(m BIGINT, a STRUCT(x VARCHAR, y BOOLEAN)[])", "DOUBLE", "VARCHAR", "DECIMAL(9,2)", "DATE", "BIGINT[]"],
+    [
+        "STRUCT(m BIGINT, a STRUCT(x VARCHAR, y BOOLEAN)[])",
+        "DOUBLE",
+        "VARCHAR",
+        "DECIMAL(9,2)",
+        "DATE",
+        "BIGINT[]",
+    ],
 )
 def test_variants_that_duckdb_shredded_are_put_together(nilas, duckdb, shredding):
     """DuckDB's file takes the place of one of ours."""
     values = [
         "{m: 1::BIGINT, z: 'rest', b: [1], a: [{x: 'short', y: true}, {x: repeat('long', 99), y: NULL}, NULL]}",
-        *("{m: 'text'}", "{other: 2}", "range(300)", "1.5::DOUBLE", "'text'", "-1.25::DECIMAL(9,2)", "DATE '2024-05-01'"),
+        *(
+            "{m: 'text'}",
+            "{other: 2}",
+            "range(300)",
+            "1.5::DOUBLE",
+            "'text'",
+            "-1.25::DECIMAL(9,2)",
+            "DATE '2024-05-01'",
+        ),
     ]
     nilas.load("db.t", "id\n" + "0\n" * len(values), "--format-version", 3)
     nilas("table", "alter", "db.t", "--add", "v:variant")
-    rows = " UNION ALL ".join(f"SELECT {n}::BIGINT id, ({value})::VARIANT v" for n, value in enumerate(values))
+    rows = " UNION ALL ".join(
+        f"SELECT {n}::BIGINT id, ({value})::VARIANT v" for n, value in enumerate(values)
+    )
     data = next(nilas.warehouse.glob("**/*.parquet"))
     duckdb.execute(f"COPY ({rows}) TO '{data}' (FIELD_IDS {{id: 1, v: 2}}, SHREDDING {{v: '{shredding}'}})")
     nilas("scan", "db.t", "-o", "joined.parquet")

@@ -1,6 +1,7 @@
 """Random schemas, partitionings and histories. At every snapshot nilas, a plain model and an outside reader must
 agree, and `changes` must lead from any snapshot to any other. NILAS_SEEDS sets how many histories run."""
 
+import itertools
 import math
 import operator
 import os
@@ -15,7 +16,14 @@ from support.tables import FLAT, TYPES, bag
 
 TABLE = "db.t"
 WIDER = {"int": "long", "float": "double", "decimal(9,2)": "decimal(12,2)"}
-COMPARISONS = {"=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+COMPARISONS = {
+    "=": operator.eq,
+    "<>": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 
 
 def rank(value):
@@ -54,7 +62,9 @@ class History:
         return self.random.choice([None, *TYPES[self.types[column]].values])
 
     def load(self, *options):
-        rows = [{column: self.value(column) for column in self.names} for _ in range(self.random.randint(1, 25))]
+        rows = [
+            {column: self.value(column) for column in self.names} for _ in range(self.random.randint(1, 25))
+        ]
         table = tables.arrow_table({column: self.types[column] for column in self.names}, rows)
         pq.write_table(table.rename_columns(list(self.names.values())), self.nilas.cwd / "rows.parquet")
         self.nilas("load", TABLE, "rows.parquet", *options)
@@ -65,7 +75,9 @@ class History:
         if depth and self.random.random() < 0.4:
             (a, first), (b, second) = self.condition(depth - 1), self.condition(depth - 1)
             word, pick = self.random.choice([("AND", min), ("OR", max)])
-            return f"({a} {word} {b})", lambda row: pick(first(row), second(row), key=[False, None, True].index)
+            return f"({a} {word} {b})", lambda row: pick(
+                first(row), second(row), key=[False, None, True].index
+            )
         if depth and self.random.random() < 0.2:
             text, inner = self.condition(depth - 1)
             return f"NOT {text}", lambda row: None if inner(row) is None else not inner(row)
@@ -87,7 +99,9 @@ class History:
 
     def upsert(self):
         text, is_deleted = self.condition(0)
-        latest = {row["id"]: row for row in self.load("--mode", "upsert", "--key", "id", "--delete-when", text)}
+        latest = {
+            row["id"]: row for row in self.load("--mode", "upsert", "--key", "id", "--delete-when", text)
+        }
         kept = [row for row in self.rows if row["id"] not in latest]
         self.rows = kept + [row for row in latest.values() if not is_deleted(row)]
 
@@ -103,7 +117,9 @@ class History:
         fit = [column for column in self.names if TYPES[self.types[column]].transforms]
         chosen = self.random.sample(fit, self.random.randint(0, min(2, len(fit))))
         self.partitioned_by.update(chosen)
-        spec = ",".join(self.random.choice(TYPES[self.types[c]].transforms).format(self.names[c]) for c in chosen)
+        spec = ",".join(
+            self.random.choice(TYPES[self.types[c]].transforms).format(self.names[c]) for c in chosen
+        )
         self.nilas("table", "alter", TABLE, "--partition-by", spec or "none")
 
     def evolve(self):
@@ -123,7 +139,15 @@ class History:
         self.nilas("table", "alter", TABLE, *change)
 
     def step(self):
-        steps = [self.append, self.upsert, self.delete, self.evolve, self.compact, self.repartition, self.overwrite]
+        steps = [
+            self.append,
+            self.upsert,
+            self.delete,
+            self.evolve,
+            self.compact,
+            self.repartition,
+            self.overwrite,
+        ]
         self.random.choices(steps, [4, 3, 3, 3, 2, 1, 0.5])[0]() if self.snapshots else self.append()
         shown = self.nilas.json("table", "show", TABLE)
         if not self.snapshots or self.snapshots[-1].id != shown["current_snapshot_id"]:
@@ -152,7 +176,10 @@ def test_nilas_a_model_and_pyiceberg_agree(nilas, seed):
     snapshots = history.snapshots
     for one in snapshots:
         assert bag(tables.read(nilas, "scan", TABLE, "--as-of", one.id)) == seen_as(one.names, one.rows)
-    for start, end in [*zip(snapshots, snapshots[1:]), *(history.random.choices(snapshots, k=2) for _ in range(8))]:
+    for start, end in [
+        *itertools.pairwise(snapshots),
+        *(history.random.choices(snapshots, k=2) for _ in range(8)),
+    ]:
         # Going back, a column may return whose values a compaction has since thrown away.
         forward = snapshots.index(start) <= snapshots.index(end)
         names = {column: name for column, name in end.names.items() if forward or column in start.names}

@@ -1,6 +1,7 @@
 """Tables that other engines wrote, against the answers that came with them."""
 
 import gzip
+import itertools
 import json
 import shutil
 
@@ -56,7 +57,6 @@ def test_a_filter_prunes_no_matching_row(cli, name):
         "hive_all_rows_deleted",
         "hive_partitioned_position_deletes",
         "impala_equality_nulls",
-        
         "java_products_equality_deletes",
         "nifi_equality_multi_ids",
         "spark_dangling_delete",
@@ -67,7 +67,7 @@ def test_a_filter_prunes_no_matching_row(cli, name):
 def test_changes_are_the_difference_of_two_scans(cli, name):
     path, ids = metadata_of(name), snapshots_of(name)
     rows = {one: tables.bag(tables.read(cli, "scan", path, "--as-of", one)) for one in ids}
-    for start, end in [*zip(ids, ids[1:]), (ids[0], ids[-1]), (ids[-1], ids[0])]:
+    for start, end in [*itertools.pairwise(ids), (ids[0], ids[-1]), (ids[-1], ids[0])]:
         assert tables.changes(cli, path, start, end) == (rows[start] - rows[end], rows[end] - rows[start])
 
 

@@ -52,7 +52,9 @@ def test_time_travel_reads_a_snapshot_with_its_own_schema(nilas):
     nilas("table", "branch", "db.t", "side")
     nilas("table", "alter", "db.t", "--rename", "a:b")
     nilas.load("db.t", "id,b\n2,y\n")
-    assert nilas.rows("db.t", "--as-of", first) == nilas.rows("db.t", "--as-of", "old") == [{"id": 1, "a": "x"}]
+    assert (
+        nilas.rows("db.t", "--as-of", first) == nilas.rows("db.t", "--as-of", "old") == [{"id": 1, "a": "x"}]
+    )
     assert nilas.rows("db.t", "--as-of", "side") == [{"id": 1, "b": "x"}]
     assert ids(nilas, "db.t", "--as-of", "2999-01-01") == [1, 2]
     assert ids(nilas, "db.t", "--ref", "main~1") == [1]
@@ -104,7 +106,9 @@ def test_statistics_prune_row_groups_and_positions_stay_right(cli):
 def test_many_batches_keep_table_order_under_deletes(nilas, version):
     for start in range(0, 450_000, 150_000):
         numbers = range(start, start + 150_000)
-        pq.write_table(pa.table({"id": numbers, "kind": [n % 7 for n in numbers]}), nilas.cwd / "rows.parquet")
+        pq.write_table(
+            pa.table({"id": numbers, "kind": [n % 7 for n in numbers]}), nilas.cwd / "rows.parquet"
+        )
         nilas("load", "db.t", "rows.parquet", "--format-version", version)
     nilas("delete", "db.t", "--where", "kind = 3 AND id < 200000 OR id BETWEEN 60000 AND 140000")
     live = [n for n in range(450_000) if not ((n % 7 == 3 and n < 200_000) or 60_000 <= n <= 140_000)]
@@ -120,7 +124,9 @@ def test_nested_members_evolve_by_id(cli, sql_catalog):
     point = pa.struct([("x", pa.int32()), ("old", pa.string())])
     schema = pa.schema([("id", pa.int32()), ("at", point), ("path", pa.list_(point))])
     table = sql_catalog.create_table("db.t", schema)
-    table.append(pa.table([[1, 2], [{"x": 1, "old": "a"}, None], [[{"x": 2, "old": "b"}, None], []]], schema=schema))
+    table.append(
+        pa.table([[1, 2], [{"x": 1, "old": "a"}, None], [[{"x": 2, "old": "b"}, None], []]], schema=schema)
+    )
     with table.update_schema() as update:
         update.update_column(("at", "x"), LongType()).rename_column(("at", "old"), "name")
         update.delete_column(("path", "element", "x")).delete_column(("path", "element", "old"))
@@ -129,13 +135,19 @@ def test_nested_members_evolve_by_id(cli, sql_catalog):
         {"id": 1, "at": {"x": 1, "name": "a"}, "path": [{"old": None}, None]},
         {"id": 2, "at": None, "path": []},
     ]
-    assert cli.rows(table.metadata_location, "--columns", "at.name", "--where", "at.x = 1") == [{"at": {"name": "a"}}]
+    assert cli.rows(table.metadata_location, "--columns", "at.name", "--where", "at.x = 1") == [
+        {"at": {"name": "a"}}
+    ]
     assert ids(cli, table.metadata_location, "--where", "at.x IS NULL") == [2]
 
 
 def test_files_with_no_ids_are_read_by_name_mapping(cli, sql_catalog):
     rows = [{"id": 1, "tags": [{"k": "a"}], "by": [("x", {"n": 2})]}]
-    kinds = [pa.int64(), pa.list_(pa.struct([("k", pa.string())])), pa.map_(pa.string(), pa.struct([("n", pa.int64())]))]
+    kinds = [
+        pa.int64(),
+        pa.list_(pa.struct([("k", pa.string())])),
+        pa.map_(pa.string(), pa.struct([("n", pa.int64())])),
+    ]
     data = pa.Table.from_pylist(rows, pa.schema(zip(rows[0], kinds, strict=True)))
     pq.write_table(data, cli.cwd / "plain.parquet")
     table = sql_catalog.create_table("db.t", data.schema)
@@ -152,7 +164,13 @@ def test_defaults_fill_columns_that_older_files_lack(nilas):
     member = {"id": 4, "name": "m", "type": "int", "required": False, "initial-default": 7}
     metadata["schemas"][-1]["fields"] += [
         {"id": 2, "name": "day", "type": "date", "required": True, "initial-default": "2024-05-01"},
-        {"id": 3, "name": "s", "type": {"type": "struct", "fields": [member]}, "required": False, "initial-default": {}},
+        {
+            "id": 3,
+            "name": "s",
+            "type": {"type": "struct", "fields": [member]},
+            "required": False,
+            "initial-default": {},
+        },
         {"id": 5, "name": "nothing", "type": "unknown", "required": False},
     ]
     metadata["last-column-id"] = 5
@@ -227,7 +245,12 @@ def test_odd_position_deletes(nilas):
 def test_equality_deletes_follow_their_key_through_evolution(nilas):
     """Our position delete file is turned into one that deletes by (id, at.x)."""
     nilas("table", "create", "db.t", "--schema", "id:int,at:struct<x:string,y:int>,n:int")
-    rows = ['{"id":1,"at":{"x":"a","y":5},"n":0}', '{"id":1,"at":{"x":"b"},"n":1}', '{"id":2,"n":2}', '{"n":3}']
+    rows = [
+        '{"id":1,"at":{"x":"a","y":5},"n":0}',
+        '{"id":1,"at":{"x":"b"},"n":1}',
+        '{"id":2,"n":2}',
+        '{"n":3}',
+    ]
     first = nilas.json("load", "db.t", nilas.file("rows.jsonl", "\n".join(rows)))["snapshot_id"]
     before = set(nilas.warehouse.glob("**/*"))
     nilas("delete", "db.t", "--where", "n = 3")
@@ -247,4 +270,8 @@ def test_equality_deletes_follow_their_key_through_evolution(nilas):
     nilas("table", "alter", "db.t", "--drop", "at")
     assert nilas("scan", "db.t", "--columns", "n").stdout.split() == ["n", "1", "3", "4"]
     assert nilas.count("db.t", "--where", "id = 1") == 2
-    assert nilas("changes", "db.t", "--from", first).stdout.split()[1:] == ["1,0,delete", "2,2,delete", "1,4,insert"]
+    assert nilas("changes", "db.t", "--from", first).stdout.split()[1:] == [
+        "1,0,delete",
+        "2,2,delete",
+        "1,4,insert",
+    ]

@@ -1,5 +1,7 @@
 """Spark reads our tables with filters, and we read Spark's."""
 
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -55,13 +57,17 @@ def test_spark_reads_our_partitioned_and_deleted_from_table(nilas, spark, versio
 @pytest.mark.parametrize("number", range(len(SPECS)))
 def test_we_read_and_prune_every_transform(cli, spark, spark_folder, number):
     name = f"transforms{number}"
-    spark.sql(f"CREATE TABLE local.db.{name} USING iceberg PARTITIONED BY ({','.join(SPECS[number])}) AS {ROWS}")
+    spark.sql(
+        f"CREATE TABLE local.db.{name} USING iceberg PARTITIONED BY ({','.join(SPECS[number])}) AS {ROWS}"
+    )
     for where in ["true", *FILTERS]:
         ours = tables.read(cli, "scan", spark_folder / "warehouse" / "db" / name, "--where", where)
         assert bag(ours) == bag(spark.sql(ROWS).where(where).toArrow()), where
 
 
-@pytest.mark.parametrize(("version", "mode"), [(2, "merge-on-read"), (3, "merge-on-read"), (3, "copy-on-write")])
+@pytest.mark.parametrize(
+    ("version", "mode"), [(2, "merge-on-read"), (3, "merge-on-read"), (3, "copy-on-write")]
+)
 def test_we_read_large_deletes_and_their_changes(cli, spark, spark_folder, version, mode):
     """The deletes make array, bitset and run containers."""
     name = f"deletes{version}{mode[0]}"
@@ -72,15 +78,28 @@ def test_we_read_large_deletes_and_their_changes(cli, spark, spark_folder, versi
                        'write.parquet.row-group-size-bytes' = 100000)
         AS SELECT id, id % 9 AS v FROM range(0, 400000, 1, 1)
     """)
-    spark.sql(f"DELETE FROM {table} WHERE id < 100000 AND id % 2 = 0 OR id % 1000 = 1 OR id BETWEEN 200000 AND 340000")
+    spark.sql(
+        f"DELETE FROM {table} WHERE id < 100000 AND id % 2 = 0 OR id % 1000 = 1 OR id BETWEEN 200000 AND 340000"
+    )
     spark.sql(f"UPDATE {table} SET v = -1 WHERE id IN (3, 399999)")
-    spark.sql(f"CALL local.system.rewrite_data_files(table => 'db.{name}', options => map('rewrite-all', 'true'))")
-    ids = [row[0] for row in spark.sql(f"SELECT snapshot_id FROM {table}.snapshots ORDER BY committed_at").collect()]
+    spark.sql(
+        f"CALL local.system.rewrite_data_files(table => 'db.{name}', options => map('rewrite-all', 'true'))"
+    )
+    ids = [
+        row[0]
+        for row in spark.sql(f"SELECT snapshot_id FROM {table}.snapshots ORDER BY committed_at").collect()
+    ]
 
     columns = ["id", "v", *(["_row_id", "_last_updated_sequence_number"] if version == 3 else [])]
     for snapshot in ids[2:]:
-        theirs = spark.sql(f"SELECT {','.join(columns)} FROM {table} VERSION AS OF {snapshot}").toArrow().sort_by("id")
-        ours = tables.read(cli, "scan", folder, "--as-of", snapshot, "--columns", ",".join(columns)).sort_by("id")
+        theirs = (
+            spark.sql(f"SELECT {','.join(columns)} FROM {table} VERSION AS OF {snapshot}")
+            .toArrow()
+            .sort_by("id")
+        )
+        ours = tables.read(cli, "scan", folder, "--as-of", snapshot, "--columns", ",".join(columns)).sort_by(
+            "id"
+        )
         assert all(ours[column].equals(theirs[column]) for column in columns)
         assert cli.count(folder, "--as-of", snapshot) == theirs.num_rows == 209_739
 
@@ -88,3 +107,18 @@ def test_we_read_large_deletes_and_their_changes(cli, spark, spark_folder, versi
     assert sorted(deleted["id"].to_pylist() + ours["id"].to_pylist()) == list(range(400_000))
     lines = cli("changes", folder, "--from", ids[1]).stdout.splitlines()[1:]
     assert sorted(lines) == ["3,-1,insert", "3,3,delete", "399999,-1,insert", "399999,3,delete"]
+
+
+def test_we_read_shredded_variants(cli, spark, spark_folder, duckdb):
+    values = [{"a": n, "b": {"c": [1, "x", None]}, f"rare{n}": n % 2 == 0} for n in range(30)] + ["text", [], None]
+    rows = ",".join(f"({n}, '{json.dumps(value)}')" for n, value in enumerate(values))
+    spark.sql(f"""
+        CREATE TABLE local.db.variants USING iceberg
+        TBLPROPERTIES ('format-version' = 3, 'write.parquet.shred-variants' = 'true')
+        AS SELECT id, parse_json(text) AS v FROM VALUES {rows} AS t(id, text)
+    """)
+    folder = spark_folder / "warehouse" / "db" / "variants"
+    assert any("typed_value" in str(pq.ParquetFile(file).schema) for file in folder.glob("data/*.parquet"))
+    cli("scan", folder, "-o", "joined.parquet")
+    joined = duckdb.sql(f"SELECT v::JSON FROM '{cli.cwd}/joined.parquet' ORDER BY id").fetchall()
+    assert [json.loads(text or "null") for (text,) in joined] == values

@@ -45,17 +45,25 @@ FLAT = {
     "long": Type(pa.int64(), [-(2**63), -1, 0, 7, 2**53 + 1, 2**63 - 1], _CUT),
     "float": Type(pa.float32(), [*_REALS, 2.0**-149, (2 - 2.0**-23) * 2.0**127]),
     "double": Type(pa.float64(), [*_REALS, 5e-324, 0.1, 1.7976931348623157e308]),
-    "decimal(9,2)": Type(pa.decimal128(9, 2), _decimals("-9999999.98", "-0.01", "0.00", "1.28", "9999999.99"), _CUT),
+    "decimal(9,2)": Type(
+        pa.decimal128(9, 2), _decimals("-9999999.98", "-0.01", "0.00", "1.28", "9999999.99"), _CUT
+    ),
     "decimal(18,0)": Type(pa.decimal128(18, 0), _decimals("-" + "9" * 18, "-129", "0", "9" * 18), _HASHED),
     "decimal(38,10)": Type(
-        pa.decimal128(38, 10), _decimals("-" + "9" * 38 + "e-10", "0e-10", "1e-10", "9" * 38 + "e-10"), _HASHED
+        pa.decimal128(38, 10),
+        _decimals("-" + "9" * 38 + "e-10", "0e-10", "1e-10", "9" * 38 + "e-10"),
+        _HASHED,
     ),
     "date": Type(pa.date32(), [-719_162, -366, -1, 0, 19_843, 19_844, 2_932_896], _DATED),
     "time": Type(pa.time64("us"), [0, 1, DAY // 2, DAY - 1], _HASHED),
     "timestamp": Type(pa.timestamp("us"), MOMENTS, (*_DATED, "hour({})")),
     "timestamptz": Type(pa.timestamp("us", "UTC"), MOMENTS, (*_DATED, "hour({})")),
-    "string": Type(pa.string(), ["", " a", "ab", "abc", "it's \"x\"\n", "é" * 40, "😀/=%", "\U0010ffff" * 17], _CUT),
-    "uuid": Type(pa.uuid(), [bytes(16), bytes(range(16)), b"\x80" + bytes(15), b"\xff" * 16], ("bucket(3,{})",)),
+    "string": Type(
+        pa.string(), ["", " a", "ab", "abc", 'it\'s "x"\n', "é" * 40, "😀/=%", "\U0010ffff" * 17], _CUT
+    ),
+    "uuid": Type(
+        pa.uuid(), [bytes(16), bytes(range(16)), b"\x80" + bytes(15), b"\xff" * 16], ("bucket(3,{})",)
+    ),
     "fixed[3]": Type(pa.binary(3), [bytes(3), b"abc", b"\xff" * 3], _HASHED),
     "binary": Type(pa.binary(), [b"", b"\0", b"abc", b"\x80\x01", b"\xff" * 20], _CUT),
 }
@@ -69,13 +77,19 @@ NESTED = {
     ),
 }
 
-TYPES = {**FLAT, **NESTED, "decimal(12,2)": Type(pa.decimal128(12, 2), _decimals("-0.01", "9999999999.99"), _HASHED)}
+TYPES = {
+    **FLAT,
+    **NESTED,
+    "decimal(12,2)": Type(pa.decimal128(12, 2), _decimals("-0.01", "9999999999.99"), _HASHED),
+}
 
 
 def arrow_table(columns: Mapping[str, str], rows: Iterable[Row]) -> pa.Table:
     """`columns` maps names to keys of TYPES."""
     rows = list(rows)
-    return pa.table({name: pa.array([row[name] for row in rows], TYPES[kind].arrow) for name, kind in columns.items()})
+    return pa.table(
+        {name: pa.array([row[name] for row in rows], TYPES[kind].arrow) for name, kind in columns.items()}
+    )
 
 
 def _plain(column: pa.ChunkedArray) -> list[Any]:
@@ -91,7 +105,9 @@ def rows_of(table: pa.Table) -> list[Row]:
 
 def bag(rows: Iterable[Row] | pa.Table) -> Counter[str]:
     """Rows in no order, as text, so that NaN equals itself and -0.0 differs from 0.0."""
-    return Counter(repr(sorted(row.items())) for row in (rows_of(rows) if isinstance(rows, pa.Table) else rows))
+    return Counter(
+        repr(sorted(row.items())) for row in (rows_of(rows) if isinstance(rows, pa.Table) else rows)
+    )
 
 
 def read(nilas: Nilas, *args: object) -> pa.Table:
@@ -99,7 +115,9 @@ def read(nilas: Nilas, *args: object) -> pa.Table:
     return pq.ParquetFile(io.BytesIO(nilas(*args, "--format", "parquet").raw)).read()
 
 
-def changes(nilas: Nilas, table: object, start: object, end: object, *args: object) -> tuple[Counter[str], ...]:
+def changes(
+    nilas: Nilas, table: object, start: object, end: object, *args: object
+) -> tuple[Counter[str], ...]:
     """The deleted rows and the inserted ones."""
     rows = rows_of(read(nilas, "changes", table, "--from", start, "--to", end, *args))
     labels = [row.pop("_change") for row in rows]
