@@ -8,6 +8,8 @@
 #include "base/str.h"
 #include "io/file.h"
 
+#define MAX_ALIASED 1000000
+
 typedef NL_VEC(const nl_yaml *) node_list;
 
 typedef struct reader {
@@ -16,6 +18,8 @@ typedef struct reader {
     const char *file;
     nl_view text;
     nl_arena *arena;
+    nl_map anchors;
+    size_t aliased; /* How many values the aliases so far stand for. */
 } reader;
 
 static nilas_status fail_here(const reader *r, const char *cause, nilas_error *err)
@@ -88,6 +92,45 @@ cleanup:
     return status;
 }
 
+static nilas_status weigh(reader *r, const nl_yaml *node, int depth, nilas_error *err)
+{
+    if (depth > NL_YAML_MAX_DEPTH) return fail_here(r, "nested more than 32 deep", err);
+    if (++r->aliased > MAX_ALIASED) return fail_here(r, "aliases stand for more than a million values", err);
+    for (size_t i = 0; i < node->count; i++) NL_TRY(weigh(r, node->items[i], depth + 1, err));
+    return NILAS_OK;
+}
+
+static nilas_status read_alias(reader *r, nl_yaml *node, int depth, nilas_error *err)
+{
+    const nl_map_entry *entry =
+        nl_map_find(&r->anchors, nl_view_str((const char *)r->event.data.alias.anchor));
+    if (!entry || !entry->pointer)
+        return fail_here(r, "this alias names no anchor that has ended above it", err);
+    const nl_yaml *original = entry->pointer;
+    *node = (nl_yaml){original->kind, node->file,      node->line,     node->key,
+                      original->text, original->items, original->count};
+    return weigh(r, node, depth, err);
+}
+
+static nilas_status read_value(reader *r, nl_yaml *node, int depth, nilas_error *err)
+{
+    if (r->event.type != YAML_SCALAR_EVENT) {
+        node->kind = r->event.type == YAML_SEQUENCE_START_EVENT ? NL_YAML_LIST : NL_YAML_MAP;
+        return read_items(r, node, depth, err);
+    }
+    if (!r->event.data.scalar.length && r->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
+        return NILAS_OK;
+    node->kind = NL_YAML_TEXT;
+    return copy_scalar(r, &node->text, err);
+}
+
+static const char *anchor_of(const yaml_event_t *event)
+{
+    if (event->type == YAML_SCALAR_EVENT) return (const char *)event->data.scalar.anchor;
+    return (const char *)(event->type == YAML_SEQUENCE_START_EVENT ? event->data.sequence_start.anchor
+                                                                   : event->data.mapping_start.anchor);
+}
+
 static nilas_status read_node(reader *r, const char *key, int line, int depth, const nl_yaml **out,
                               nilas_error *err)
 {
@@ -96,16 +139,16 @@ static nilas_status read_node(reader *r, const char *key, int line, int depth, c
     NL_TRY_ALLOC(node);
     *node = (nl_yaml){.file = r->file, .line = line, .key = key};
     *out = node;
-    switch (r->event.type) {
-    case YAML_SCALAR_EVENT:
-        if (!r->event.data.scalar.length && r->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
-            return NILAS_OK;
-        node->kind = NL_YAML_TEXT;
-        return copy_scalar(r, &node->text, err);
-    case YAML_SEQUENCE_START_EVENT: node->kind = NL_YAML_LIST; return read_items(r, node, depth, err);
-    case YAML_MAPPING_START_EVENT: node->kind = NL_YAML_MAP; return read_items(r, node, depth, err);
-    default: return fail_here(r, "aliases are not supported; write the value out", err);
-    }
+    if (r->event.type == YAML_ALIAS_EVENT) return read_alias(r, node, depth, err);
+    if (!anchor_of(&r->event)) return read_value(r, node, depth, err);
+
+    /* An anchor counts once its value has ended, so that no value holds itself. */
+    const nl_map_entry *entry = nl_map_put(&r->anchors, nl_view_str(anchor_of(&r->event)), NULL);
+    NL_TRY_ALLOC(entry);
+    size_t index = (size_t)(entry - r->anchors.entries);
+    NL_TRY(read_value(r, node, depth, err));
+    r->anchors.entries[index].pointer = node;
+    return NILAS_OK;
 }
 
 static nilas_status read_document(reader *r, const nl_yaml **out, nilas_error *err)
@@ -135,6 +178,7 @@ nilas_status nl_yaml_parse(nl_view text, const char *name, nl_arena *arena, cons
     nilas_status status = read_document(&r, out, err);
     yaml_event_delete(&r.event);
     yaml_parser_delete(&r.parser);
+    nl_map_free(&r.anchors);
     return status;
 }
 

@@ -1,7 +1,8 @@
 /* YAML files that people write, as a tree that remembers lines. Every error is NILAS_INVALID and starts
  * with "FILE:LINE: ". A tree lives in the caller's arena and is immutable, so threads may share it.
  *
- * Refused: more than 4 MiB, nesting past 32, a repeated key, a second document, and aliases. */
+ * Refused: more than 4 MiB, nesting past 32, a repeated key, a second document, and aliases that
+ * stand for more than a million values in all. */
 #ifndef NL_FORMATS_YAML_H
 #define NL_FORMATS_YAML_H
 
