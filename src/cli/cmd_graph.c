@@ -1,24 +1,21 @@
-/* graph init, sync, watch, status, verify and drop. */
+/* graph init, sync, watch, status, verify, query and drop. */
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "cli/warehouse.h"
 #include "graph/graph.h"
 
-#define TARGET_OPTIONS                                                                                     \
-    {.name = "url", .value = "URL", .help = "The server: redis://, rediss:// or unix:///PATH"},            \
-        {.name = "graph", .value = "NAME", .help = "The graph, in place of the mapping's"},                \
-    {                                                                                                      \
-        .name = "ledger", .value = "server|FILE", .help = "Where the cursor is kept (default: the server)" \
+#define OPTION(option, takes, text)                        \
+    {                                                      \
+        .name = (option), .value = (takes), .help = (text) \
     }
-#define FULL_OPTION                                                           \
-    {                                                                         \
-        .name = "full", .help = "Reload every row, although a delta would do" \
-    }
-#define REBIND_OPTION                                                            \
-    {                                                                            \
-        .name = "rebind", .help = "Take over a graph that something else filled" \
-    }
+#define SERVER_OPTIONS                                                       \
+    OPTION("url", "URL", "The server: redis://, rediss:// or unix:///PATH"), \
+        OPTION("graph", "NAME", "The graph, in place of the mapping's")
+#define TARGET_OPTIONS \
+    SERVER_OPTIONS, OPTION("ledger", "server|FILE", "Where the cursor is kept (default: the server)")
+#define FULL_OPTION OPTION("full", NULL, "Reload every row, although a delta would do")
+#define REBIND_OPTION OPTION("rebind", NULL, "Take over a graph that something else filled")
 
 typedef nilas_status (*graph_call)(nl_ctx *ctx, const nl_graph_options *options, json_t **out,
                                    nilas_error *err);
@@ -207,6 +204,37 @@ static nilas_status run_watch(cli *cli, nilas_error *err)
     return nl_graph_watch(cli_ctx(cli), &options, log_round, cli, err);
 }
 
+static void put_line(nl_buf *table, const json_t *cells)
+{
+    for (size_t i = 0; i < json_array_size(cells); i++) {
+        const json_t *cell = json_array_get(cells, i);
+        const char *text = json_string_value(cell);
+        if (i) nl_buf_put_u8(table, '\t');
+        if (text && !strpbrk(text, "\t\r\n\033"))
+            nl_buf_put_str(table, text);
+        else
+            nl_buf_put_json(table, cell);
+    }
+    nl_buf_put_u8(table, '\n');
+}
+
+static nilas_status run_query(cli *cli, nilas_error *err)
+{
+    nl_graph_options options = options_of(cli);
+    json_t *result = NULL;
+    nl_buf table = {0};
+    NL_TRY(nl_graph_query(cli_ctx(cli), &options, cli_argument(cli, 1), &result, err));
+    if (cli_wants_json(cli)) return cli_print_json_take(cli, result, err);
+    const json_t *rows = json_object_get(result, "rows");
+    put_line(&table, json_object_get(result, "columns"));
+    for (size_t i = 0; i < json_array_size(rows); i++) put_line(&table, json_array_get(rows, i));
+    cli_print_columns(cli, nl_buf_cstr(&table));
+    nilas_status status = table.failed ? nl_no_memory(err) : NILAS_OK;
+    nl_buf_free(&table);
+    json_decref(result);
+    return status;
+}
+
 static nilas_status run_init(cli *cli, nilas_error *err)
 {
     nl_graph_options options = options_of(cli);
@@ -281,6 +309,15 @@ const cli_command cli_graph_commands[] = {
      .example = "nilas graph verify mapping.yml",
      .options = (const cli_option[]){TARGET_OPTIONS, {0}},
      .run = run_verify},
+    {.name = "graph query",
+     .arguments = "MAPPING CYPHER",
+     .min_arguments = 2,
+     .max_arguments = 2,
+     .summary = "Run a Cypher query that only reads",
+     .example = "nilas graph query mapping.yml 'MATCH (a:Airport) RETURN a.code LIMIT 5'",
+     .options = (const cli_option[]){SERVER_OPTIONS, {0}},
+     .shared = CLI_WAREHOUSE,
+     .run = run_query},
     {.name = "graph drop",
      ON_MAPPING,
      .summary = "Remove what nilas put in a graph, and its ledger",

@@ -48,6 +48,11 @@ nilas_status nl_graph_verify(nl_ctx *ctx, const nl_graph_options *options, json_
 /* Removes what the mapping owns, and the ledger: {"graph", "deleted", "whole"}. */
 nilas_status nl_graph_drop(nl_ctx *ctx, const nl_graph_options *options, json_t **out, nilas_error *err);
 
+/* Runs Cypher that only reads: {"columns", "rows"}. What is not an integer or null is as the server prints
+ * it. */
+nilas_status nl_graph_query(nl_ctx *ctx, const nl_graph_options *options, const char *cypher, json_t **out,
+                            nilas_error *err);
+
 /* Proposes a mapping for tables, given by name or path. Uses `warehouse`, `ref`, `graph` and `url` of
  * `options`. *out_yaml is for free(). */
 nilas_status nl_graph_init(nl_ctx *ctx, const nl_graph_options *options, const char *const *tables,

@@ -28,9 +28,14 @@ struct nl_link {
     redisReply *last;
 };
 
+bool nl_reply_is_array(nl_reply reply)
+{
+    return reply && reply->type == REDIS_REPLY_ARRAY;
+}
+
 size_t nl_reply_len(nl_reply array)
 {
-    return array && array->type == REDIS_REPLY_ARRAY ? array->elements : 0;
+    return nl_reply_is_array(array) ? array->elements : 0;
 }
 
 nl_reply nl_reply_at(nl_reply array, size_t index)
@@ -84,7 +89,7 @@ static nilas_status server_error(const nl_link *link, const char *text, nilas_er
 {
     const char *shown = link->url->shown;
     if (strstr(text, "on empty key"))
-        return nl_fail(err, NILAS_NOT_FOUND, "the graph is gone from %s", shown);
+        return nl_fail(err, NILAS_NOT_FOUND, "FalkorDB at %s has no such graph", shown);
     if (nl_starts_with(text, "NOAUTH"))
         return nl_fail(err, NILAS_INVALID,
                        "FalkorDB at %s needs authentication; put a password in the URL, as in "

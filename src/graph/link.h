@@ -16,6 +16,7 @@ typedef const struct redisReply *nl_reply;
 
 size_t nl_reply_len(nl_reply array);
 nl_reply nl_reply_at(nl_reply array, size_t index);
+bool nl_reply_is_array(nl_reply reply);
 bool nl_reply_is_text(nl_reply reply);
 bool nl_reply_is_integer(nl_reply reply);
 int64_t nl_reply_integer(nl_reply reply);

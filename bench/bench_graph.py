@@ -1,0 +1,262 @@
+"""Graph sync beside a Python UNWIND loop, FalkorDB's bulk loader, and the server's own time.
+
+The graph has integer keys, five properties a vertex and two edges a vertex. All go over one unix socket.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import inputs
+from harness import MIB, Bench, Sample, duration, measure, nilas, python
+from support.engines import sql_catalog
+from support.falkordb import FalkorDB
+
+PEER_VERTICES = 200_000
+LARGE_VERTICES = 1_000_000
+HUB_DEGREE = 100_000
+SMALL_CHANGE = 1_000
+
+MAPPING = """
+vertices:
+  - {table: g.people, label: Person, key: id}
+edges:
+  - table: g.knows
+    type: KNOWS
+    from: {label: Person, column: src}
+    to: {label: Person, column: dst}
+    properties: [weight]
+"""
+
+# It is told which rows are new, and so prunes to the new files by their bounds.
+PEER = """
+import pathlib, sys, time
+import falkordb
+from support.engines import sql_catalog
+folder, socket, first = sys.argv[1:]
+catalog = sql_catalog(pathlib.Path(folder))
+graph = falkordb.FalkorDB(unix_socket_path=socket).select_graph("peer")
+start = time.perf_counter()
+if first == "0":
+    graph.query("CREATE INDEX FOR (n:Person) ON (n.id)")
+for table, column, statement in [
+    ("people", "id", "MERGE (n:Person {id: r.id}) SET n += r"),
+    ("knows", "src", "MATCH (a:Person {id: r.src}), (b:Person {id: r.dst}) "
+                     "MERGE (a)-[e:KNOWS]->(b) SET e.weight = r.weight"),
+]:
+    rows = catalog.load_table(f"db.{table}").scan(f"{column} >= {first}").to_arrow()
+    for batch in rows.to_batches(2000):
+        graph.query(f"UNWIND $rows AS r {statement}", {"rows": batch.to_pylist()})
+print(time.perf_counter() - start)
+"""
+
+
+class Tables:
+    """A warehouse, and the graph of the same name that it fills."""
+
+    def __init__(self, bench: Bench, server: FalkorDB, name: str) -> None:
+        self.server, self.name, self.folder, self.count = server, name, bench.folder(name), 0
+        (self.folder / "mapping.yml").write_text(f"graph: {name}\nurl: {server.unix_url}{MAPPING}")
+        nilas("init", self.folder / "warehouse")
+
+    def run(self, *args: object) -> Sample:
+        return nilas(*args, "-w", self.folder / "warehouse")
+
+    def load(self, table: str, lines: Sequence[str], *options: object) -> None:
+        (self.folder / "rows.csv").write_text("\n".join(lines) + "\n")
+        self.run("load", table, self.folder / "rows.csv", *options)
+
+    def grow(self, count: int) -> None:
+        self.run("load", "g.people", inputs.vertices(count, self.count))
+        self.run("load", "g.knows", inputs.edges(count, self.count))
+        self.count += count
+
+    def sync(self, mode: str, *options: object) -> Sample:
+        sample = self.run("graph", "sync", self.folder / "mapping.yml", "--json", *options)
+        assert json.loads(sample.stdout)["mode"] == mode, sample.stdout
+        return sample
+
+    def drop(self) -> None:
+        self.run("graph", "drop", self.folder / "mapping.yml")
+
+
+def _size(server: FalkorDB, graph: str) -> list[int]:
+    return server.query(graph, "CALL db.meta.stats() YIELD nodeCount, relCount RETURN nodeCount, relCount")[0]
+
+
+def _await_indexes(server: FalkorDB, graph: str) -> None:
+    while server.query(graph, "CALL db.indexes() YIELD status WHERE status <> 'OPERATIONAL' RETURN 1"):
+        time.sleep(0.02)
+
+
+def _thread_seconds(server: FalkorDB) -> float:
+    """The processor time of the server's main thread and query threads. One connection's commands run one
+    at a time, so this is how long it was busy; its other threads only help those."""
+    tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
+    own = [t for t in tasks if t.name == str(server.process.pid) or "thread-pool-thr" in (t / "comm").read_text()]
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in own) / 1e9
+
+
+def _beside_python(bench: Bench, server: FalkorDB) -> None:
+    import pyarrow.csv
+
+    count = bench.scaled(PEER_VERTICES)
+    tables = Tables(bench, server, "small")
+    folder = bench.folder("peer")
+    catalog = sql_catalog(folder)
+    for mode, rows, title, goal in [("full", count, "A first sync", 10), ("delta", count // 10, "A 10% delta", 2)]:
+        first = tables.count
+        for name, source in [("people", inputs.vertices(rows, first)), ("knows", inputs.edges(rows, first))]:
+            batch = pyarrow.csv.read_csv(source)
+            catalog.create_table_if_not_exists(f"db.{name}", batch.schema).append(batch)
+        tables.grow(rows)
+        best = bench.race(
+            f"{title}: {rows:,} vertices and {2 * rows:,} edges",
+            {
+                "nilas": lambda mode=mode: tables.sync(mode),
+                "PyIceberg and UNWIND ... MERGE": lambda first=first: python(PEER, folder, server.socket, first),
+            },
+            rounds=1,
+        )
+        assert _size(server, "small") == _size(server, "peer") == [tables.count, 2 * tables.count]
+        ours, peer = best.values()
+        bench.target(f"{title.lower()}, against the Python loop", peer.seconds / ours.seconds, at_least=goal)
+    server.client.flushall()
+
+
+def _replay(server: FalkorDB, tables: Tables) -> Sample:
+    """The server's own time: the commands of a first load, recorded and then sent with nothing to compute."""
+    from support.graphs import tapped
+
+    commands: list[list[bytes]] = []
+    with tapped(server, commands.append) as url:
+        tables.sync("full", "--url", url)
+    tables.drop()
+    start = time.perf_counter()
+    for verb, *words in commands:
+        if verb in (b"GRAPH.BULK", b"GRAPH.QUERY"):
+            server.client.execute_command(verb.decode(), "replay", *words[1:])
+        if verb == b"GRAPH.QUERY":
+            _await_indexes(server, "replay")
+    sample = Sample(time.perf_counter() - start)
+    assert _size(server, "replay") == [tables.count, 2 * tables.count]
+    server.client.delete("replay")
+    return sample
+
+
+def _bulk_loader(server: FalkorDB, count: int) -> Sample:
+    start = time.perf_counter()
+    files = ["-N", "Person", inputs.vertices(count), "-R", "KNOWS", inputs.edges(count)]
+    program = Path(sys.executable).with_name("falkordb-bulk-insert")
+    sample = measure(program, "loader", "-u", server.unix_url, "-j", "INTEGER", "-i", "Person:id", *files)
+    _await_indexes(server, "loader")
+    sample.seconds = time.perf_counter() - start
+    assert _size(server, "loader") == [count, 2 * count]
+    server.client.delete("loader")
+    return sample
+
+
+def _first_load(bench: Bench, server: FalkorDB, tables: Tables) -> Sample:
+    best = bench.race(
+        f"A first load: {tables.count:,} vertices and {2 * tables.count:,} edges, with the key's index",
+        {
+            "the server alone": lambda: _replay(server, tables),
+            "falkordb-bulk-insert": lambda: _bulk_loader(server, tables.count),
+            "nilas": lambda: tables.sync("full"),
+        },
+        rounds=1,
+    )
+    alone, loader, ours = best.values()
+    bench.target("a first load, over the server's own time", ours.seconds / alone.seconds, at_most=1.3)
+    bench.target("a first load, against the bulk loader", loader.seconds / ours.seconds, at_least=1)
+    return ours
+
+
+def _large_delta(bench: Bench, server: FalkorDB, tables: Tables) -> Sample:
+    bench.heading(f"A 10% delta on {tables.count:,} vertices")
+    tables.grow(tables.count // 10)
+    before = _thread_seconds(server)
+    sample = tables.sync("delta")
+    busy = _thread_seconds(server) - before
+    bench.note(f"nilas took {duration(sample.seconds)}, and the server worked for {duration(busy)}")
+    bench.target("the server's busy share of a delta", 100 * busy / sample.seconds, at_least=90, unit="%")
+    return sample
+
+
+def _small_change(tables: Tables, kind: str, round_number: int) -> Sample:
+    """Upserts and deletes are spread over the whole table."""
+    if kind == "append":
+        tables.grow(SMALL_CHANGE)
+        return tables.sync("delta")
+    step = tables.count // SMALL_CHANGE
+    ids = [i * step + (round_number + (kind == "delete") * step // 2) % step for i in range(SMALL_CHANGE)]
+    if kind == "upsert":
+        rows = [f"{i},changed,city,{round_number},1.5,true" for i in ids]
+        tables.load("g.people", ["id,name,city,age,score,active", *rows], "--mode", "upsert", "--key", "id")
+    else:
+        tables.run("delete", "g.people", "--where", f"id IN ({','.join(map(str, ids))})")
+    return tables.sync("delta")
+
+
+def _small_changes(bench: Bench, small: Tables, large: Tables) -> None:
+    for kind in ("append", "upsert", "delete"):
+        best = {
+            tables: min(_small_change(tables, kind, number).seconds for number in range(bench.rounds))
+            for tables in (small, large)
+        }
+        bench.heading(f"The sync after a {SMALL_CHANGE:,}-vertex {kind}")
+        for tables, seconds in best.items():
+            bench.note(f"{f'on {tables.count:,} vertices':<44}{duration(seconds):>10}")
+        if kind == "append":
+            bench.target("a small append, on ten times the rows", best[large] / best[small], at_most=2)
+        else:
+            bench.note(f"ratio: {best[large] / best[small]:.2f}x")
+
+
+def _hub(bench: Bench, tables: Tables) -> None:
+    degree = min(bench.scaled(HUB_DEGREE), tables.count // 2)
+    header = "src,dst,weight"
+    tables.load("g.knows", [header, *(f"0,{i},1" for i in range(degree)), *(f"{i},1,1" for i in range(degree))])
+    tables.sync("delta")
+    others = range(degree, degree + SMALL_CHANGE)
+    shapes = {
+        "between plain nodes": [(i, i + 7) for i in others],
+        "out of the hub": [(0, i) for i in others],
+        "into the hub": [(i, 1) for i in others],
+    }
+    bench.heading(f"{SMALL_CHANGE:,} edges added, changed and deleted, beside hubs of degree {degree:,}")
+    totals = []
+    for name, pairs in shapes.items():
+        seconds = []
+        for weight in (-1, -2):
+            tables.load("g.knows", [header, *(f"{src},{dst},{weight}" for src, dst in pairs)])
+            seconds.append(tables.sync("delta").seconds)
+        tables.run("delete", "g.knows", "--where", "weight < 0")
+        seconds.append(tables.sync("delta").seconds)
+        bench.note(f"{name:<24}" + "".join(f"{duration(part):>10}" for part in seconds))
+        totals.append(sum(seconds))
+    bench.target("edges at a hub, over edges elsewhere", max(totals[1:]) / totals[0], at_most=2)
+
+
+def _at_scale(bench: Bench, server: FalkorDB) -> None:
+    large = Tables(bench, server, "large")
+    large.grow(bench.scaled(LARGE_VERTICES))
+    samples = [_first_load(bench, server, large), _large_delta(bench, server, large)]
+    small = Tables(bench, server, "tenth")
+    small.grow(large.count // 10)
+    small.sync("full")
+    _small_changes(bench, small, large)
+    _hub(bench, large)
+    verify = large.run("graph", "verify", large.folder / "mapping.yml")
+    bench.heading(f"Memory, on {large.count:,} vertices")
+    bench.note(f"verify took {duration(verify.seconds)}")
+    for name, sample in zip(("a first load", "a delta", "verify"), [*samples, verify], strict=True):
+        bench.target(f"the client's peak in {name}", sample.peak_bytes / MIB, at_most=512, unit=" MiB")
+
+
+def run(bench: Bench) -> None:
+    with FalkorDB() as server:
+        _beside_python(bench, server)
+        _at_scale(bench, server)

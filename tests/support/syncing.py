@@ -1,0 +1,88 @@
+"""A mapping with its warehouse and its server, for the tests of graph commands."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from support import graphs
+from support.cli import Nilas, Result
+from support.falkordb import FalkorDB
+
+PEOPLE = {"table": "db.people", "label": "Person", "key": "id"}
+KNOWS = {
+    "table": "db.knows",
+    "type": "KNOWS",
+    "from": {"label": "Person", "column": "src"},
+    "to": {"label": "Person", "column": "dst"},
+}
+
+
+@dataclass
+class Syncing:
+    """The graph is called g."""
+
+    nilas: Nilas
+    server: FalkorDB
+
+    @property
+    def path(self) -> Path:
+        return self.nilas.cwd / "mapping.yml"
+
+    def map(self, vertices: list[Any], edges: list[Any] | None = None, **settings: Any) -> "Syncing":
+        mapping = {"graph": "g", "url": self.server.url, "vertices": vertices, "edges": edges or [], **settings}
+        self.path.write_text(yaml.safe_dump(mapping, sort_keys=False))
+        return self
+
+    def social(self, **edge_settings: Any) -> "Syncing":
+        """Loads and maps three people and two edges."""
+        self.nilas.load("db.people", "id,name\n1,Ann\n2,Bo\n3,Cy\n")
+        self.nilas.load("db.knows", "src,dst,since\n1,2,2001\n2,3,2002\n")
+        return self.map([PEOPLE], [{**KNOWS, **edge_settings}])
+
+    def __call__(self, command: str, *args: object, **options: Any) -> Result:
+        return self.nilas("graph", command, self.path, *args, **options)
+
+    def json(self, command: str, *args: object, **options: Any) -> Any:
+        return self.nilas.json("graph", command, self.path, *args, **options)
+
+    def sync(self, mode: str, *args: object, **counts: int) -> Any:
+        """Asserts the mode and any counts."""
+        result = self.json("sync", *args)
+        assert {key: result[key] for key in ("mode", *counts)} == {"mode": mode, **counts}, result
+        return result
+
+    def refused(self, *args: object, code: int = 1) -> str:
+        """Asserts that a sync fails and changes neither ledger nor keys, and returns its message."""
+        before = self.server.client.get("nilas:{g}:ledger"), self.keys()
+        message = self("sync", *args, code=code).stderr
+        assert (self.server.client.get("nilas:{g}:ledger"), self.keys()) == before
+        return message
+
+    def keys(self) -> set[str]:
+        return {key for key in self.server.client.keys() if not key.startswith("telemetry")}
+
+    def query(self, cypher: str) -> list[list[Any]]:
+        return self.server.query("g", cypher)
+
+    def names(self) -> dict[Any, Any]:
+        rows = self.query("MATCH (n:Person) RETURN n.id, n.name")
+        assert max(Counter(row[0] for row in rows).values(), default=1) == 1
+        return {row[0]: row[1] for row in rows}
+
+    def pairs(self) -> list[tuple[Any, ...]]:
+        return sorted(map(tuple, self.query("MATCH (a)-[:KNOWS]->(b) RETURN a.id, b.id")))
+
+    def assert_as_first_sync(self) -> None:
+        self.sync("full", "--graph", "fresh")
+        assert graphs.contents(self.server) == graphs.contents(self.server, "fresh")
+        self("drop", "--graph", "fresh")
+
+    def remove_data_files(self) -> None:
+        assert self.nilas.warehouse
+        files = list(self.nilas.warehouse.rglob("*.parquet"))
+        assert files
+        for path in files:
+            path.unlink()
