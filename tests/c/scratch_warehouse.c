@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/str.h"
 
@@ -11,7 +12,8 @@ int scratch_warehouse_setup(void **state)
     if (!scratch) return -1;
     *state = scratch;
     nl_ctx_init(&scratch->ctx);
-    const char *temporary = getenv("TMPDIR");
+    /* In memory where possible, since thousands of syncs would take minutes on a busy disk. */
+    const char *temporary = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : getenv("TMPDIR");
     scratch->folder = nl_format("%s/nilas-test-XXXXXX", temporary ? temporary : "/tmp");
     if (!scratch->folder || !mkdtemp(scratch->folder)) return -1;
     if (nl_catalog_init(&scratch->ctx, scratch->folder, NULL, NULL) != NILAS_OK) return -1;
