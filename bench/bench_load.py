@@ -87,7 +87,9 @@ def _compare(bench: Bench, title: str, source: Path, rows: int, null: str = "") 
     bench.note("Parquet MiB: " + "; ".join(f"{name} {size / MIB:.1f}" for name, size in sizes.items()))
     fastest = min(best[name].seconds for name in PEERS)
     bench.target(f"load of {title}, over the fastest peer", fastest / best["nilas"].seconds, at_least=1.5)
-    bench.target(f"size of {title}, over DuckDB's", sizes["nilas"] / sizes["DuckDB, v2 encodings"], at_most=1.05)
+    bench.target(
+        f"size of {title}, over DuckDB's", sizes["nilas"] / sizes["DuckDB, v2 encodings"], at_most=1.05
+    )
     return best["nilas"]
 
 

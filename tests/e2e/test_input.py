@@ -17,7 +17,7 @@ import pytest
 import zstandard
 
 ROWS = [
-    {"id": 1, "name": "Zoë, \"Z\"\nMüller", "zip": "01234", "price": 1234.5, "day": "2024-01-31"},
+    {"id": 1, "name": 'Zoë, "Z"\nMüller', "zip": "01234", "price": 1234.5, "day": "2024-01-31"},
     {"id": 2, "name": "NA", "zip": "99501", "price": None, "day": "2024-02-01"},
 ]
 CLEAN = 'id,name,zip,price,day\n1,"Zoë, ""Z""\nMüller",01234,1234.5,2024-01-31\n2,NA,99501,,2024-02-01\n'
@@ -63,7 +63,9 @@ def test_late_values_widen_from_a_pipe(nilas):
 
 def test_late_bad_value_commits_nothing(nilas):
     nilas.load("db.t", "a,b\n1,x\n")
-    message = nilas.fails("load", "db.t", nilas.file("late.csv", "a,b\n" + "1,plain text\n" * 150_000 + "one,x\n"))
+    message = nilas.fails(
+        "load", "db.t", nilas.file("late.csv", "a,b\n" + "1,plain text\n" * 150_000 + "one,x\n")
+    )
     assert "late.csv, line 150002: column 'a': 'one' is not a valid long" in message
     assert nilas.count("db.t") == 1
 
@@ -71,12 +73,16 @@ def test_late_bad_value_commits_nothing(nilas):
 @pytest.mark.parametrize("simd", ["on", "off"])
 def test_quoted_line_ends_across_chunks(nilas, simd):
     draw = random.Random(5)
-    rows = [{"id": i, "text": "x" + "".join(draw.choices('",\n\r a', k=draw.randrange(60)))} for i in range(8000)]
+    rows = [
+        {"id": i, "text": "x" + "".join(draw.choices('",\n\r a', k=draw.randrange(60)))} for i in range(8000)
+    ]
     text = io.StringIO()
     writer = csv.DictWriter(text, ["id", "text"])
     writer.writeheader()
     writer.writerows(rows)
-    nilas("load", "db.t", nilas.file("q.csv", text.getvalue()), env={"NILAS_MEMORY_MB": "1", "NILAS_SIMD": simd})
+    nilas(
+        "load", "db.t", nilas.file("q.csv", text.getvalue()), env={"NILAS_MEMORY_MB": "1", "NILAS_SIMD": simd}
+    )
     assert nilas.rows("db.t") == rows
 
 
@@ -98,10 +104,15 @@ def test_folder_of_mixed_files(nilas):
 
 
 def test_parquet_files_of_different_types(nilas):
-    first = nilas.file("a.parquet", parquet_bytes({"n": pa.array([1], pa.int32()), "s": [{"x": 1}], "drop": [1]}))
+    first = nilas.file(
+        "a.parquet", parquet_bytes({"n": pa.array([1], pa.int32()), "s": [{"x": 1}], "drop": [1]})
+    )
     second = parquet_bytes({"S": [{"y": "z"}], "N": [2**40]})
     nilas("load", "db.t", first, "-", "--exclude", "drop", input=second)
-    assert nilas.rows("db.t") == [{"n": 1, "s": {"x": 1, "y": None}}, {"n": 2**40, "s": {"x": None, "y": "z"}}]
+    assert nilas.rows("db.t") == [
+        {"n": 1, "s": {"x": 1, "y": None}},
+        {"n": 2**40, "s": {"x": None, "y": "z"}},
+    ]
     text = nilas.file("c.parquet", parquet_bytes({"n": ["7", "many"]}))
     assert "--types" in nilas.fails("load", "db.u", first, text)
     assert "c.parquet: row 2, column 'n': 'many'" in nilas.fails("load", "db.t", text)
@@ -138,7 +149,11 @@ def test_refusals_name_the_file_and_the_cause(nilas):
         ("cut.jsonl", JSONL[:-5], "line 2"),
         ("empty.csv", "", "is empty"),
         ("wide.csv", ",".join(f"c{i}" for i in range(10_001)), "limit is 10000"),
-        ("open.csv.zst", zstandard.compress(b'a,b\n1,2\n3,"' + b"x\n" * (33 << 20)), "line 3: a row is longer"),
+        (
+            "open.csv.zst",
+            zstandard.compress(b'a,b\n1,2\n3,"' + b"x\n" * (33 << 20)),
+            "line 3: a row is longer",
+        ),
     ]:
         message = nilas.fails("load", "db.t", nilas.file(name, content))
         assert name in message and cause in message
@@ -187,7 +202,12 @@ def test_what_scan_prints_loads_back(nilas, format_):
 
 
 def test_table_is_aligned_and_harmless(nilas):
-    nilas("load", "db.t", "-", input=json.dumps([{"s": "日本", "n": 1}, {"s": "\x1b[2J\n", "n": 20}, {"n": None}]))
+    nilas(
+        "load",
+        "db.t",
+        "-",
+        input=json.dumps([{"s": "日本", "n": 1}, {"s": "\x1b[2J\n", "n": 20}, {"n": None}]),
+    )
     assert nilas("scan", "db.t", "--format", "table", env={"LC_ALL": "C"}).stdout.splitlines() == [
         "s             n",
         "---------  ----",
