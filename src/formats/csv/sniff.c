@@ -6,6 +6,7 @@
 #define SAMPLE_ROWS 200
 #define MAX_TITLE_ROWS 40
 #define ROWS_BELOW 20
+#define MAX_COMPARED 100U /* Cells of a row that are looked for among the expected columns. */
 
 /* The first rows that are not blank, as one delimiter splits them. */
 typedef struct sample {
@@ -176,7 +177,7 @@ static bool names_every_column(const sample *self, size_t row)
 static size_t count_known(const sample *self, size_t row, const nl_field *known)
 {
     size_t count = 0;
-    for (size_t column = 0; known && column < NL_MIN(self->rows[row].width, 100U); column++) {
+    for (size_t column = 0; known && column < NL_MIN(self->rows[row].width, MAX_COMPARED); column++) {
         nl_view text = cell_at(self, row, column);
         bool found = false;
         for (size_t i = 0; i < known->child_count && !found; i++)
@@ -186,17 +187,51 @@ static size_t count_known(const sample *self, size_t row, const nl_field *known)
     return count;
 }
 
-/* The header is the first row, unless a later one is plainly it. */
-static size_t find_header(const sample *self, const nl_field *known)
+/* As in "Doe, John", where the delimiter is punctuation. */
+static bool is_prose(const sample *self, size_t row)
+{
+    if (self->rows[row].width != 2) return false;
+    nl_view second = nl_csv_field(&self->fields, self->rows[row].first + 1);
+    return second.len && second.data[0] == ' ';
+}
+
+/* A row among the first that names most of the expected columns; or SIZE_MAX. */
+static size_t find_known_header(const sample *self, const nl_field *known)
+{
+    for (size_t row = 0; known && row < NL_MIN(self->count, (size_t)MAX_TITLE_ROWS); row++) {
+        size_t width = self->rows[row].width;
+        if (width >= self->usual_width && 2 * count_known(self, row, known) > NL_MIN(width, MAX_COMPARED))
+            return row;
+        if (count_known(self, row, known) == width && width > 1) return row;
+    }
+    return SIZE_MAX;
+}
+
+/* Names over typed columns, set apart by a blank line from what stands above; or 0. */
+static size_t find_header_after_blank(const sample *self)
+{
+    for (size_t row = 1; row + 2 < self->count && row < MAX_TITLE_ROWS / 4; row++) {
+        if (!self->rows[row].after_blank) continue;
+        bool plain = names_every_column(self, row) && looks_like_names(self, row);
+        for (size_t column = 0; plain && column < self->rows[row].width; column++) {
+            nl_view text = cell_at(self, row, column);
+            plain = text.len && !is_word_for_null(text);
+        }
+        return plain ? row : 0;
+    }
+    return 0;
+}
+
+/* The first row that is fuller than all above it, if it is plainly the header; or 0. */
+static size_t find_header_below_titles(const sample *self)
 {
     bool only_titles = true;
     size_t most_filled = 0;
-    if (self->usual_width == 1 || count_known(self, 0, known) == self->usual_width) return 0;
     for (size_t row = 0; row < NL_MIN(self->count, (size_t)MAX_TITLE_ROWS); row++) {
         bool fuller = self->rows[row].filled > most_filled;
         if (fuller && names_every_column(self, row) && !(is_title(self, row) && row + 1 < self->count)) {
-            bool plain = only_titles || self->rows[row].after_blank || looks_like_names(self, row) ||
-                         2 * count_known(self, row, known) > self->usual_width;
+            bool plain = (only_titles && !is_prose(self, row)) || self->rows[row].after_blank ||
+                         looks_like_names(self, row);
             return plain && !(row && looks_like_data(self, row) && self->rows[0].width == self->usual_width)
                        ? row
                        : 0;
@@ -205,6 +240,16 @@ static size_t find_header(const sample *self, const nl_field *known)
         if (!is_title(self, row)) most_filled = NL_MAX(most_filled, (size_t)self->rows[row].filled);
     }
     return 0;
+}
+
+/* The header is the first row, unless a later one is plainly it. */
+static size_t find_header(const sample *self, const nl_field *known)
+{
+    size_t row = find_known_header(self, known);
+    if (row != SIZE_MAX) return row;
+    if (self->usual_width == 1) return 0;
+    row = find_header_below_titles(self);
+    return row ? row : find_header_after_blank(self);
 }
 
 /* The share of rows, in thousandths, that agree on a width above one; and more if the first row does. */
@@ -334,6 +379,20 @@ cleanup:
     return status;
 }
 
+static nilas_status refuse_units(const uint8_t *file, size_t header_start, size_t units_start,
+                                 nilas_error *err)
+{
+    nl_line_count above = {0};
+    nl_line_count_add(&above, nl_view_of(file, header_start));
+    size_t header = (size_t)above.ends + 1;
+    nl_line_count_add(&above, nl_view_of(file + header_start, units_start - header_start));
+    size_t units = (size_t)above.ends + 1;
+    return nl_fail(err, NILAS_INVALID,
+                   "this looks like a row of units or a second header; --header %zu-%zu passes over it, "
+                   "--header %zu takes the names from it, and --header %zu loads it as data",
+                   header, units, units, header);
+}
+
 /* `text` begins at out->start, which this moves to the first row of data. */
 static nilas_status settle_header(sample *self, nl_view text, const nl_field *known, nl_csv_layout *out,
                                   nl_fault *fault, nilas_error *err)
@@ -352,21 +411,16 @@ static nilas_status settle_header(sample *self, nl_view text, const nl_field *kn
     if (out->width > NL_MAX_TEXT_COLUMNS)
         return nl_fail(err, NILAS_INVALID, "there are %zu columns, and the limit is %d", out->width,
                        NL_MAX_TEXT_COLUMNS);
-    if (!settings->header_line && 2 * count_known(self, header, known) <= NL_MIN(out->width, 100U) &&
+    if (!settings->header_line && 2 * count_known(self, header, known) <= NL_MIN(out->width, MAX_COMPARED) &&
         looks_like_data(self, header))
         return nl_fail(
             err, NILAS_INVALID,
             "this looks like data and not like the names of columns; add --header none if the file has no "
             "header, or --header with the number of its line");
     if (!settings->header_line && looks_like_units(self, header + 1)) {
-        nl_line_count above = {0};
-        nl_line_count_add(&above, nl_view_of(text.data - out->start, out->start + header_start));
-        size_t line = (size_t)above.ends + 1;
-        fault->offset += starts[self->rows[header + 1].first] - header_start;
-        return nl_fail(
-            err, NILAS_INVALID,
-            "this looks like a row of units; --header %zu-%zu passes over it, and --header %zu loads it",
-            line, line + 1, line);
+        size_t units_start = starts[self->rows[header + 1].first];
+        fault->offset += units_start - header_start;
+        return refuse_units(text.data - out->start, out->start + header_start, out->start + units_start, err);
     }
     out->row_width = find_row_width(self, header);
     out->padded = is_padded(self, header);
