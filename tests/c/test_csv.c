@@ -34,6 +34,8 @@ static void test_dialects(void **state)
         {"id,name,price\n1,Zoë,2.5\n,,\n2,Bob,1234.75\n,,\n", CLEAN, .note = "2 row(s) with no value"},
         {"a,b\n1,x\n,\n", "<long,string> a,b|1,x|\"\",", {.null_text = ""}},
         {"a,b\n1,x\n\"\",\n", "<long,string> a,b|1,x|\"\","},
+        {"\"a\",\"b\"\n\"1\",\"\"\n", "<long,string> a,b|1,\"\"", .note = "--null '' loads it as NULL"},
+        {"\"a\",\"b\"\n\"1\",\"\"\n", "<long,string> a,b|1,", {.null_text = ""}},
         {"a\nx\n\ny\n", "<string> a|x||y", .note = "1 blank line(s)"},
         {"a,b\n\"x\n\"\"y\"\",z\",\"\"\n5\" pipe,\n\"Big\" Jim, q \n",
          "<string,string> a,b|\"x|\"\"y\"\",z\",\"\"|\"5\"\" pipe\",|\"\"\"Big\"\" Jim\",\" q \""},

@@ -7,14 +7,16 @@
 
 typedef struct nl_csv_layout {
     uint8_t delimiter;
-    bool padded;        /* Spaces around fields are layout, and no part of the text. */
-    size_t start;       /* Where the rows begin. */
-    size_t width;       /* The fields of the header. */
-    size_t row_width;   /* Rows may have this many instead: one of the two ends with bare delimiters. */
-    size_t title_lines; /* Passed over above the header, unasked. */
-    nl_names names;     /* One for each field, all different. */
-    bool *unnamed;      /* For each field, whether its name was made up. */
-    size_t renamed;     /* From 1: a field that was renamed because it repeats a name; or 0. */
+    bool padded;            /* Spaces around fields are layout, and no part of the text. */
+    bool all_quoted;        /* So quotes say nothing, and --null holds inside them. */
+    bool quotes_empty_text; /* And some text is "", which may have been meant as NULL. */
+    size_t start;           /* Where the rows begin. */
+    size_t width;           /* The fields of the header. */
+    size_t row_width;       /* Rows may have this many instead: one of the two ends with bare delimiters. */
+    size_t title_lines;     /* Passed over above the header, unasked. */
+    nl_names names;         /* One for each field, all different. */
+    bool *unnamed;          /* For each field, whether its name was made up. */
+    size_t renamed;         /* From 1: a field that was renamed because it repeats a name; or 0. */
 } nl_csv_layout;
 
 /* Finds the delimiter and the header in a file's first chunk, which may end anywhere. `usual_delimiter`

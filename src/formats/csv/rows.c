@@ -173,7 +173,9 @@ nilas_status nl_csv_table_text(nl_csv_table *table, size_t field, nl_csv_cell *o
     nilas_status status = nl_csv_unquote(raw, table->layout->delimiter, &table->scratch, out, err);
     if (status != NILAS_OK) nl_csv_table_blame(table, field);
     NL_TRY(status);
-    if (out->quoted) return NILAS_OK;
+    nl_view null_text = table->settings->null_text;
+    if (out->quoted && !(table->layout->all_quoted && null_text.data && nl_view_equal(out->text, null_text)))
+        return NILAS_OK;
     if (table->layout->padded) out->text = nl_view_trim(out->text);
     if (is_null_text(table, out->text)) out->text = (nl_view){0};
     return NILAS_OK;

@@ -318,6 +318,20 @@ static bool is_padded(const sample *self, size_t header)
     return spaced;
 }
 
+static void find_quoting(const sample *self, size_t header, nl_csv_layout *out)
+{
+    bool has_empty = false;
+    for (size_t row = header; row < self->count; row++) {
+        for (size_t column = 0; column < self->rows[row].width; column++) {
+            nl_view raw = nl_csv_field(&self->fields, self->rows[row].first + column);
+            if (!raw.len || raw.data[0] != '"') return;
+            has_empty = has_empty || (raw.len == 2 && row > header && !readings_below(self, header, column));
+        }
+    }
+    out->all_quoted = true;
+    out->quotes_empty_text = has_empty;
+}
+
 /* Rows may be wider or narrower than the header by bare delimiters at the end, if all of them are. */
 static size_t find_row_width(const sample *self, size_t header)
 {
@@ -424,6 +438,7 @@ static nilas_status settle_header(sample *self, nl_view text, const nl_field *kn
     }
     out->row_width = find_row_width(self, header);
     out->padded = is_padded(self, header);
+    find_quoting(self, header, out);
     size_t end = NL_MIN((size_t)starts[self->rows[header].first + out->width], text.len);
     out->start += settings->header_line < 0
                       ? 0

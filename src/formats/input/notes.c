@@ -86,6 +86,9 @@ static void tell_of_file(teller *self, const nl_plan *plan)
         tell(self, NULL,
              "passed over %zu line(s) above the header, which begins with '%s'; --header names its line",
              csv->title_lines, csv->names.items[0]);
+    if (csv->quotes_empty_text && !self->files->settings.null_text.data)
+        tell(self, NULL,
+             "every field is quoted, and \"\" is loaded as empty text; --null '' loads it as NULL");
     if (csv->renamed)
         tell(self, NULL, "a name is repeated, so column %zu is called '%s'", csv->renamed,
              csv->names.items[csv->renamed - 1]);
