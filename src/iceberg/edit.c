@@ -129,26 +129,26 @@ nilas_status nl_edit_remove_properties(json_t *document, const json_t *update, n
     return NILAS_OK;
 }
 
-static nilas_status check_version(const nl_field *field, int format_version, nilas_error *err)
+/* Only fields past `last_id` are judged: other writers have put such fields into older tables, and those
+ * tables must stay changeable. */
+static nilas_status check_before_v3(const nl_field *field, int64_t last_id, nilas_error *err)
 {
     nl_kind kind = field->kind;
     bool new_type = kind == NL_UNKNOWN || kind == NL_TIMESTAMP_NS || kind == NL_TIMESTAMPTZ_NS ||
                     kind == NL_GEOMETRY || kind == NL_GEOGRAPHY || kind == NL_VARIANT;
-    if (format_version < 3 && new_type)
+    if (field->id > last_id && new_type)
         return nl_fail(err, NILAS_INVALID,
                        "Invalid type for %s: %s is not supported until v3 (format version 3)", field->name,
                        nl_kind_name(kind));
-    if (format_version < 3 && field->initial_default)
+    if (field->id > last_id && field->initial_default)
         return nl_fail(err, NILAS_INVALID,
                        "Invalid initial default for %s: non-null default (%s) is not supported until v3",
                        field->name, field->initial_default);
-    for (size_t i = 0; i < field->child_count; i++)
-        NL_TRY(check_version(field->children[i], format_version, err));
+    for (size_t i = 0; i < field->child_count; i++) NL_TRY(check_before_v3(field->children[i], last_id, err));
     return NILAS_OK;
 }
 
-static nilas_status check_schema(const json_t *json, const nl_field *root, int format_version,
-                                 nilas_error *err)
+static nilas_status check_identifiers(const json_t *json, const nl_field *root, nilas_error *err)
 {
     const json_t *ids = json_object_get(json, "identifier-field-ids");
     for (size_t i = 0; i < json_array_size(ids); i++) {
@@ -156,7 +156,7 @@ static nilas_status check_schema(const json_t *json, const nl_field *root, int f
         if (!nl_field_find_id(root, id))
             return nl_fail(err, NILAS_INVALID, "identifier field %d is not in the schema", id);
     }
-    return check_version(root, format_version, err);
+    return NILAS_OK;
 }
 
 static bool same_schema(const json_t *known, const json_t *json, const nl_field *root)
@@ -176,7 +176,8 @@ nilas_status nl_edit_add_schema(json_t *document, const json_t *update, int form
     nl_field *root = NULL;
     NL_TRY(nl_schema_from_json(json, &root, err));
     nilas_status status = NILAS_OK;
-    NL_CHECK(check_schema(json, root, format_version, err));
+    NL_CHECK(check_identifiers(json, root, err));
+    if (format_version < 3) NL_CHECK(check_before_v3(root, nl_json_int(document, "last-column-id", 0), err));
     *out_max_field_id = nl_field_max_id(root);
     json_t *schemas = nl_edit_list(document, "schemas");
     for (size_t i = 0; i < json_array_size(schemas); i++) {

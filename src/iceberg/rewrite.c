@@ -1,6 +1,7 @@
 #include "iceberg/rewrite.h"
 
 #include "base/hash.h"
+#include "formats/puffin.h"
 #include "iceberg/draft.h"
 #include "iceberg/edit.h"
 #include "iceberg/file_facts.h"
@@ -13,8 +14,9 @@ struct nl_rewriter {
     /* Each by the resolved location of the old file. The values live in `arena`. */
     nl_map lists;     /* -> the new path. */
     nl_map manifests; /* -> a span of `written`. */
-    nl_map deletes;   /* -> the nl_data_files of its copies. */
+    nl_map deletes;   /* -> a span of `copies`. */
     nl_manifest_list written;
+    nl_data_files copies;
     nl_arena arena;
     /* What is being rewritten. */
     const nl_metadata *table;
@@ -40,6 +42,7 @@ void nl_rewriter_free(nl_rewriter *rewriter)
     nl_map_free(&rewriter->manifests);
     nl_map_free(&rewriter->deletes);
     nl_manifest_list_free(&rewriter->written);
+    nl_data_files_free(&rewriter->copies);
     nl_arena_free(&rewriter->arena);
     free(rewriter);
 }
@@ -86,29 +89,22 @@ cleanup:
 }
 
 /* Position deletes hold the paths of data files in their rows. */
-static nilas_status rewrite_deletes(nl_rewriter *rewriter, const nl_data_file *file, void **out,
-                                    nilas_error *err)
+static nilas_status rewrite_rows(nl_rewriter *rewriter, const nl_data_file *file, const char *stem,
+                                 nl_data_files *out, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
-    char stem[NL_UUID_TEXT_SIZE];
-    nl_uuid_random(stem);
     nl_write_target target = {rewriter->ctx, rewriter->table, rewriter->writes, rewriter->table->folder};
     nl_field *schema = nl_field_new("", NL_STRUCT);
     nl_stream *rows = NULL;
-    delete_copy copy = {rewriter->table, {.target = &target, .schema = schema, .stem = stem, .model = *file}};
+    delete_copy copy = {
+        rewriter->table,
+        {.target = &target, .schema = schema, .stem = stem, .model = {.content = file->content}}};
     NL_CHECK_ALLOC(schema && nl_field_add(schema, "file_path", NL_STRING, NL_FIELD_DELETE_PATH, true) &&
                    nl_field_add(schema, "pos", NL_LONG, NL_FIELD_DELETE_POS, true));
     NL_CHECK(nl_file_open_deletes(rewriter->ctx, rewriter->table, file, true, &rows, err));
     NL_CHECK(nl_stream_each(rows, copy_deletes, &copy, err));
     NL_CHECK(nl_file_writer_finish(&copy.writer, err));
-    nl_data_files *kept = NL_ARENA_NEW(&rewriter->arena, nl_data_files, 1);
-    NL_CHECK_ALLOC(kept &&
-                   (kept->items = NL_ARENA_NEW(&rewriter->arena, nl_data_file, copy.writer.files.len)));
-    for (; kept->len < copy.writer.files.len; kept->len++) {
-        kept->items[kept->len] = copy.writer.files.items[kept->len];
-        NL_CHECK_ALLOC(nl_data_file_keep(&kept->items[kept->len], &rewriter->arena));
-    }
-    *out = kept;
+    NL_CHECK_ALLOC(nl_data_files_add_all(out, &copy.writer.files));
 cleanup:
     nl_stream_close(rows);
     nl_file_writer_free(&copy.writer);
@@ -118,14 +114,57 @@ cleanup:
     return status;
 }
 
+/* A Puffin file's footer names the data file of each vector, and some readers go by that. */
+static nilas_status rewrite_vector(nl_rewriter *rewriter, const nl_data_file *file, const char *stem,
+                                   nl_data_files *out, nilas_error *err)
+{
+    if (!file->referenced_file)
+        return nl_fail(err, NILAS_CORRUPT, "%s: a deletion vector names no data file", file->path);
+    nilas_status status = NILAS_OK;
+    nl_file *old = NULL;
+    nl_bitmap positions = {0};
+    nl_puffin_writer puffin = {0};
+    nl_data_file copy = {.record_count = file->record_count};
+    copy.path = nl_arena_printf(&rewriter->arena, "%s/data/%s-deletes.puffin", rewriter->table->folder, stem);
+    NL_CHECK_ALLOC(copy.path);
+    NL_CHECK(nl_file_open(rewriter->ctx, file->path, &old, err));
+    NL_CHECK(nl_puffin_read_vector(old, file->content_offset, file->content_size, &positions, err));
+    NL_CHECK(nl_writes_create(rewriter->writes, copy.path, &puffin.sink, err));
+    NL_CHECK(nl_puffin_write_vector(&puffin, file->referenced_file, &positions, &copy.content_offset,
+                                    &copy.content_size, err));
+    NL_CHECK(nl_puffin_finish(&puffin, err));
+    NL_CHECK(nl_sink_finish(puffin.sink, err));
+    copy.size_bytes = (int64_t)puffin.sink->size;
+    NL_CHECK_ALLOC(nl_data_files_add(out, &copy));
+cleanup:
+    nl_sink_close(puffin.sink);
+    nl_puffin_writer_free(&puffin);
+    nl_bitmap_free(&positions);
+    nl_file_close(old);
+    return status;
+}
+
+/* `entry` has its paths resolved already. */
 static nilas_status add_new_deletes(nl_rewriter *rewriter, nl_data_file entry, nilas_error *err)
 {
-    nl_map_entry *known = entry_of(rewriter, &rewriter->deletes, entry.path);
+    const char *key =
+        nl_arena_printf(&rewriter->arena, "%s %lld", entry.path, (long long)entry.content_offset);
+    nl_map_entry *known = key ? nl_map_put(&rewriter->deletes, nl_view_str(key), NULL) : NULL;
     NL_TRY_ALLOC(known);
-    if (!known->pointer) NL_TRY(rewrite_deletes(rewriter, &entry, &known->pointer, err));
-    const nl_data_files *copies = known->pointer;
-    for (size_t i = 0; i < copies->len; i++) {
-        const nl_data_file *copy = &copies->items[i];
+    if (!known->pointer) {
+        char stem[NL_UUID_TEXT_SIZE];
+        nl_uuid_random(stem);
+        span *made = NL_ARENA_NEW(&rewriter->arena, span, 1);
+        NL_TRY_ALLOC(made);
+        made->start = rewriter->copies.len;
+        NL_TRY((entry.format == NL_FILE_PUFFIN ? rewrite_vector : rewrite_rows)(rewriter, &entry, stem,
+                                                                                &rewriter->copies, err));
+        made->end = rewriter->copies.len;
+        known->pointer = made;
+    }
+    const span *copies = known->pointer;
+    for (size_t i = copies->start; i < copies->end; i++) {
+        const nl_data_file *copy = &rewriter->copies.items[i];
         entry.path = copy->path;
         entry.record_count = copy->record_count;
         entry.size_bytes = copy->size_bytes;
@@ -133,6 +172,8 @@ static nilas_status add_new_deletes(nl_rewriter *rewriter, nl_data_file entry, n
         entry.metrics_count = copy->metrics_count;
         entry.split_offsets = copy->split_offsets;
         entry.split_count = copy->split_count;
+        entry.content_offset = copy->content_offset;
+        entry.content_size = copy->content_size;
         NL_TRY(nl_manifest_writer_add(&rewriter->writer, &entry, err));
     }
     return NILAS_OK;
@@ -148,14 +189,10 @@ static nilas_status rewrite_entry(void *arg, const nl_data_file *file, nilas_err
         file->referenced_file ? nl_metadata_resolve(rewriter->table, file->referenced_file) : NULL;
     NL_CHECK_ALLOC(path && (referenced || !file->referenced_file));
     entry.referenced_file = referenced;
-    bool holds_paths = file->content == NL_CONTENT_POSITION_DELETES && file->format == NL_FILE_PARQUET;
-    if (holds_paths && file->status != NL_ENTRY_DELETED) {
-        status = add_new_deletes(rewriter, entry, err);
-    } else {
-        entry.path = path;
-        if (file->format == NL_FILE_PUFFIN) entry.metrics_count = 0; /* Its bounds would be the old path. */
-        status = nl_manifest_writer_add(&rewriter->writer, &entry, err);
-    }
+    entry.path = path;
+    bool holds_paths = file->content == NL_CONTENT_POSITION_DELETES && file->status != NL_ENTRY_DELETED;
+    status = holds_paths ? add_new_deletes(rewriter, entry, err)
+                         : nl_manifest_writer_add(&rewriter->writer, &entry, err);
 cleanup:
     free(path);
     free(referenced);
@@ -270,7 +307,6 @@ nilas_status nl_rewriter_table(nl_rewriter *rewriter, const nl_metadata *metadat
         return NILAS_OK;
     }
     nilas_status status = NILAS_OK;
-    nl_metadata *result = NULL;
     nl_draft draft;
     rewriter->table = metadata;
     NL_CHECK(nl_draft_start(&draft, metadata, err));
@@ -280,11 +316,8 @@ nilas_status nl_rewriter_table(nl_rewriter *rewriter, const nl_metadata *metadat
     NL_CHECK(rewrite_statistics(&draft, "partition-statistics", err));
     NL_CHECK(nl_edit_set_take(draft.json, "location", nl_json_text(metadata->folder), err));
     json_object_del(draft.json, NL_KEY_MOVES);
-    NL_CHECK(nl_draft_finish(&draft, &result, err));
-    NL_CHECK(nl_metadata_save(result, rewriter->writes, err));
-    *out = nl_metadata_retain(result);
+    status = nl_draft_finish(&draft, out, err);
 cleanup:
-    nl_metadata_release(result);
     nl_draft_free(&draft);
     return status;
 }

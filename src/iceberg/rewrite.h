@@ -10,8 +10,8 @@ typedef struct nl_rewriter nl_rewriter;
 
 /* New files go into `writes`, which is borrowed. NULL when memory ran out. */
 nl_rewriter *nl_rewriter_new(nl_ctx *ctx, nl_writes *writes);
-/* Gives a saved version with the same snapshots, in which every path is what nl_metadata_resolve() gives.
- * Lists, manifests and position delete files get new copies; data files are not touched. The result is
+/* Gives an unsaved version with the same snapshots, in which every path is what nl_metadata_resolve() gives.
+ * Lists, manifests and position deletes get new copies; data files are not touched. The result is
  * `metadata` itself, retained, if it has not moved. */
 nilas_status nl_rewriter_table(nl_rewriter *rewriter, const nl_metadata *metadata, nl_metadata **out,
                                nilas_error *err);

@@ -267,3 +267,39 @@ def test_a_cut_off_manifest_list_or_metadata_file_is_named(nilas):
             path.write_bytes(whole[:size])
             assert path.name in nilas.fails("scan", T)
         path.write_bytes(whole)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_restored_table_has_true_paths_in_every_snapshot_and_still_merges(nilas, cli, duckdb, version):
+    from support.engines import static_table
+
+    nilas.load(T, "id,part\n1,0\n2,0\n3,0\n4,1\n5,1\n6,1\n", "--partition-by", "part", "--format-version", version)
+    earlier = nilas.json("delete", T, "--where", "id in (1, 4)")["snapshot_id"]
+    nilas("branch", "dev")
+    nilas("delete", T, "--where", "id = 2")
+    nilas.at("dev")("delete", T, "--where", "id = 5")
+    row_ids = nilas.rows(T, "--columns", "id,_row_id")
+    nilas("backup", cli.cwd / "backup")
+    restored = cli.init("restored", "--from", cli.cwd / "backup")
+    shutil.rmtree(nilas.warehouse)
+    shutil.rmtree(cli.cwd / "backup")
+    assert restored.rows(T, "--columns", "id,_row_id") == row_ids
+    restored("merge", "dev")
+    location = restored.metadata_location(T)
+    assert sorted(static_table(location).scan().to_arrow()["id"].to_pylist()) == [3, 6]
+    assert sorted(static_table(location).scan(snapshot_id=earlier).to_arrow()["id"].to_pylist()) == [2, 3, 5, 6]
+    assert duckdb.execute("SELECT id FROM iceberg_scan(?) ORDER BY id", [location]).fetchall() == [(3,), (6,)]
+
+
+@pytest.mark.parametrize(
+    "name", ["column_defaults", "spark_v1_inline_manifests", "v1_upgraded_to_v3", "hive_partition_type_promotion"]
+)
+def test_real_tables_take_appends_on_two_branches(nilas, shared_data, name):
+    nilas("table", "register", T, shared_data / "iceberg" / name)
+    count = nilas.count(T)
+    nilas("scan", T, "--limit", 1, "-o", "row.parquet")
+    nilas("branch", "dev")
+    for ref in ["main", *["dev"] * 8]:
+        nilas.at(ref)("load", T, "row.parquet")
+    nilas("merge", "dev")
+    assert len(nilas.rows(T)) == count + 9
