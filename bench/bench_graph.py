@@ -91,12 +91,17 @@ def _await_indexes(server: FalkorDB, graph: str) -> None:
         time.sleep(0.02)
 
 
-def _thread_seconds(server: FalkorDB) -> float:
-    """The processor time of the server's main thread and query threads. One connection's commands run one
-    at a time, so this is how long it was busy; its other threads only help those."""
-    tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
-    own = [t for t in tasks if t.name == str(server.process.pid) or "thread-pool-thr" in (t / "comm").read_text()]
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in own) / 1e9
+def _query_seconds(server: FalkorDB, graph: str) -> float:
+    """How long the graph's queries since the last call took, by FalkorDB's own log, which it writes late.
+    One connection's queries never overlap, so this is how long the server was busy."""
+    log, mark = f"telemetry{{{graph}}}", f"RETURN {time.time_ns()}"
+    server.query(graph, mark)
+    while not any(mark in entry["Query"] for _, entry in server.client.xrange(log)):
+        time.sleep(0.1)
+    entries = server.client.xrange(log)
+    server.client.xtrim(log, 0, approximate=False)
+    assert len(entries) < 1000, "the log keeps only its last 1,000 entries"
+    return sum(float(entry["Total duration"]) for _, entry in entries) / 1000
 
 
 def _beside_python(bench: Bench, server: FalkorDB) -> None:
@@ -177,9 +182,9 @@ def _first_load(bench: Bench, server: FalkorDB, tables: Tables) -> Sample:
 def _large_delta(bench: Bench, server: FalkorDB, tables: Tables) -> Sample:
     bench.heading(f"A 10% delta on {tables.count:,} vertices")
     tables.grow(tables.count // 10)
-    before = _thread_seconds(server)
+    _query_seconds(server, tables.name)
     sample = tables.sync("delta")
-    busy = _thread_seconds(server) - before
+    busy = _query_seconds(server, tables.name)
     bench.note(f"nilas took {duration(sample.seconds)}, and the server worked for {duration(busy)}")
     bench.target("the server's busy share of a delta", 100 * busy / sample.seconds, at_least=90, unit="%")
     return sample

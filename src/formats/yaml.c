@@ -237,11 +237,16 @@ static int index_of(const char *word, const char *const *choices)
     return -1;
 }
 
-static nilas_status advise(const char *word, const char *const *choices, nilas_error *err)
+/* A key that `map`, which may be NULL, already has is not what was meant. */
+static nilas_status advise(const char *word, const char *const *choices, const nl_yaml *map, nilas_error *err)
 {
+    const char *unused[64];
+    size_t unused_count = 0;
     size_t count = 0;
-    while (choices[count]) count++;
-    const char *close = nl_suggest(word, choices, count);
+    for (; choices[count]; count++)
+        if (unused_count < NL_COUNT(unused) && !nl_yaml_get(map, choices[count]))
+            unused[unused_count++] = choices[count];
+    const char *close = unused_count ? nl_suggest(word, unused, unused_count) : NULL;
     if (close) nl_error_append(err, "; did you mean '%s'?", close);
     for (size_t i = 0; !close && i < count; i++)
         nl_error_append(err, "%s%s", i ? ", " : "; expected one of ", choices[i]);
@@ -255,7 +260,7 @@ nilas_status nl_yaml_keys(const nl_yaml *node, const char *const *keys, nilas_er
         const nl_yaml *item = node->items[i];
         if (index_of(item->key, keys) >= 0) continue;
         nl_yaml_error(item, err, "unknown key '%.200s'", item->key);
-        return advise(item->key, keys, err);
+        return advise(item->key, keys, node, err);
     }
     return NILAS_OK;
 }
@@ -300,7 +305,7 @@ nilas_status nl_yaml_choice(const nl_yaml *map, const char *key, const char *con
     int index = index_of(node->text, choices);
     if (index < 0) {
         nl_yaml_error(node, err, "'%s' cannot be '%.200s'", key, node->text);
-        return advise(node->text, choices, err);
+        return advise(node->text, choices, NULL, err);
     }
     *out = index;
     return NILAS_OK;
