@@ -6,10 +6,10 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import byref, c_bool, c_char_p, c_size_t, c_void_p, py_object, pythonapi
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from nilas.errors import BY_STATUS, Error, InvalidError
 
@@ -42,7 +42,7 @@ class _Failure(ctypes.Structure):
 class Options(ctypes.Structure):
     """A struct that starts with its size. Strings, and lists of them, are encoded on the way in."""
 
-    _fields_ = (("size", c_size_t),)
+    _fields_: ClassVar[Sequence[tuple[str, Any]]] = (("size", c_size_t),)
 
     def __init__(self, **members: object) -> None:
         super().__init__(ctypes.sizeof(self))
@@ -54,7 +54,7 @@ class Options(ctypes.Structure):
                 setattr(self, name, ctypes.pointer(value) if isinstance(value, Options) else _encode(value))
 
 
-def _encode(value: object) -> object:
+def _encode(value: object) -> Any:
     if isinstance(value, (str, os.PathLike)):
         encoded = (
             os.fsencode(value) if isinstance(value, os.PathLike) else value.encode(errors="surrogateescape")
