@@ -1,6 +1,6 @@
 /* Connections, their limits, and the server's start and stop.
  *
- * libmicrohttpd's timeout counts only silence, so a client that drips bytes could hold a thread for ever.
+ * libmicrohttpd's timeout counts only silence, so a client that drips bytes could hold a connection for ever.
  * Each connection therefore has a deadline, which the main thread enforces by shutting its socket down. */
 #include <stdio.h>
 #include <sys/queue.h>
@@ -13,9 +13,11 @@
 #include "server/listen.h"
 #include "server/mhd.h"
 #include "server/request.h"
+#include "server/workers.h"
 
-#define MAX_CONNECTIONS 1000u
-#define HEADER_MAX_BYTES ((size_t)32 << 10)
+#define MAX_CONNECTIONS 4096u
+#define MAX_LOOPS 8
+#define HEADER_MAX_BYTES ((size_t)16 << 10)
 #define UPLOADS_MAX_BYTES ((size_t)256 << 20)
 #define PEM_MAX_BYTES (1 << 20)
 #define IDLE_MS 120000
@@ -25,11 +27,14 @@
 #define PAGE_POLICY "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 typedef struct connection {
+    nl_job job;
+    struct MHD_Connection *handle;
     LIST_ENTRY(connection) link;
     int fd;
     _Atomic int64_t deadline_ms; /* NO_DEADLINE while a request is handled and answered. */
     int64_t started_us;
     size_t upload_bytes;
+    bool answered; /* The request has its reply. */
     nl_request request;
 } connection;
 
@@ -37,12 +42,26 @@ typedef struct transport {
     nl_server *server;
     pthread_mutex_t lock; /* Over the list. */
     LIST_HEAD(, connection) connections;
+    nl_workers workers;
     atomic_size_t upload_bytes;
     atomic_bool started;
     char start_failure[256];
 } transport;
 
 static nl_mhd mhd;
+
+static void suspend(nl_job *job)
+{
+    mhd.suspend_connection(((connection *)job)->handle);
+}
+
+static void handle_and_resume(nl_job *job)
+{
+    connection *client = (connection *)job;
+    nl_request_handle(&client->request);
+    client->answered = true;
+    mhd.resume_connection(client->handle);
+}
 
 static void on_connection(void *arg, struct MHD_Connection *handle, void **context,
                           enum MHD_ConnectionNotificationCode event)
@@ -53,6 +72,8 @@ static void on_connection(void *arg, struct MHD_Connection *handle, void **conte
     if (!client) return;
     pthread_mutex_lock(&http->lock);
     if (opened) {
+        client->job = (nl_job){.accept = suspend, .run = handle_and_resume};
+        client->handle = handle;
         client->fd = mhd.get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         client->deadline_ms = nl_monotonic_ms() + http->server->options.request_timeout_ms;
         LIST_INSERT_HEAD(&http->connections, client, link);
@@ -167,7 +188,8 @@ static bool has_body(nl_request *request)
     return (length && strcmp(length, "0") != 0) || nl_request_header(request, "Transfer-Encoding");
 }
 
-/* Called when the headers are in, for each piece of the body, and at its end. */
+/* Called when the headers are in, for each piece of the body, at its end, and when a worker has made the
+ * reply. */
 static enum MHD_Result on_request(void *arg, struct MHD_Connection *handle, const char *path,
                                   const char *method, const char *version, const char *data, size_t *len,
                                   void **context)
@@ -181,8 +203,9 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *handle, cons
         client->started_us = nl_now_us();
         client->request = (nl_request){
             .server = http->server, .method = method, .path = path, .find = find_value, .source = handle};
+        client->answered = !admit(&client->request);
         /* A reply at this point closes the connection, which is worth it only to spare a body. */
-        return !admit(&client->request) && has_body(&client->request) ? send_reply(client, handle) : MHD_YES;
+        return client->answered && has_body(&client->request) ? send_reply(client, handle) : MHD_YES;
     }
     if (*len) {
         size_t piece_len = *len;
@@ -190,11 +213,8 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *handle, cons
         return receive(http, client, data, piece_len);
     }
     client->deadline_ms = NO_DEADLINE;
-    if (!client->request.error_type) {
-        if (http->server->owner->cancelled) return MHD_NO;
-        nl_request_handle(&client->request);
-    }
-    return send_reply(client, handle);
+    if (client->answered || nl_request_handle_at_once(&client->request)) return send_reply(client, handle);
+    return nl_workers_submit(&http->workers, &client->job) ? MHD_YES : MHD_NO;
 }
 
 /* Keeps the first complaint while starting. Later ones are about clients' mistakes. */
@@ -232,13 +252,14 @@ static struct MHD_Daemon *start_daemon(transport *http, int fd, const char *cert
                                    {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)key},
                                    {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
                                    {MHD_OPTION_END, 0, NULL}};
-    unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
-                     MHD_USE_ERROR_LOG | (cert ? MHD_USE_TLS : 0);
+    unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG |
+                     (cert ? MHD_USE_TLS : 0);
     if (!cert) tls[0].option = MHD_OPTION_END;
     /* clang-format off */
     return mhd.start_daemon(flags, 0, NULL, NULL, on_request, http,
                             MHD_OPTION_EXTERNAL_LOGGER, on_log, http,
                             MHD_OPTION_LISTEN_SOCKET, fd,
+                            MHD_OPTION_THREAD_POOL_SIZE, (unsigned)NL_MIN(NL_MAX(http->server->ctx.threads, 2), MAX_LOOPS),
                             MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
                             MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_MAX_BYTES,
                             MHD_OPTION_CONNECTION_TIMEOUT, IDLE_MS / 1000u,
@@ -264,6 +285,7 @@ static void serve(transport *http, struct MHD_Daemon *daemon)
 {
     while (nl_ctx_sleep(http->server->owner, TICK_MS, NULL) == NILAS_OK) sweep(http);
     int fd = mhd.quiesce_daemon(daemon);
+    nl_workers_close(&http->workers);
     for (int64_t end_ms = nl_monotonic_ms() + STOP_WAIT_MS; sweep(http) && nl_monotonic_ms() < end_ms;)
         nl_ctx_sleep(&http->server->ctx, 5, NULL);
     mhd.stop_daemon(daemon);
@@ -274,7 +296,7 @@ nilas_status nl_server_run(nl_server *server, void (*on_ready)(void *arg, const 
                            nilas_error *err)
 {
     const nl_server_options *options = &server->options;
-    transport http = {.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    transport http = {.server = server, .lock = PTHREAD_MUTEX_INITIALIZER, .workers = NL_WORKERS_INIT};
     nl_listener listener;
     nl_buf cert = {0}, key = {0};
     nilas_status status = NILAS_OK;

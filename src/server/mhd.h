@@ -9,6 +9,8 @@
 #define NL_MHD_FUNCTIONS(X)                               \
     X(start_daemon)                                       \
     X(quiesce_daemon)                                     \
+    X(suspend_connection)                                 \
+    X(resume_connection)                                  \
     X(stop_daemon)                                        \
     X(get_connection_info)                                \
     X(lookup_connection_value)                            \

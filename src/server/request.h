@@ -24,8 +24,10 @@ typedef struct nl_request {
     const nl_token *token; /* NULL on a server without tokens. */
     const char *ref;       /* What {prefix} or {ref} names. */
     const char *name;      /* The full name that {namespace} and {table} or {view} make, or {name}. */
-    nl_entry_kind kind;    /* What the route is about. */
-    json_t *json;          /* The body of a POST, which is an object. */
+    const char *parent;    /* {namespace} alone, and {table} or {view}. */
+    const char *leaf;
+    nl_entry_kind kind; /* What the route is about. */
+    json_t *json;       /* The body of a POST, which is an object. */
     nl_arena arena;
 
     /* The reply. */
@@ -43,6 +45,8 @@ typedef nilas_status nl_handler(nl_request *request, nilas_error *err);
 bool nl_request_admit(nl_request *request);
 /* Sets the reply of an admitted request whose upload is whole. */
 void nl_request_handle(nl_request *request);
+/* The same where that needs no waiting, as for a table that is cached; else false. */
+bool nl_request_handle_at_once(nl_request *request);
 /* Frees what it holds. */
 void nl_request_end(nl_request *request);
 

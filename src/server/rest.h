@@ -18,9 +18,9 @@ nilas_status nl_rest_name_below(nl_request *request, const char *parent, const c
                                 nilas_error *err);
 nilas_status nl_rest_identifier(nl_request *request, const json_t *object, const char *key, const char **out,
                                 nilas_error *err);
-/* Moves request->name from a namespace to `leaf` in it. A leaf TABLE@REF, where no entry has that whole name,
- * also moves request->ref, on routes that only read. */
-nilas_status nl_rest_bind_leaf(nl_request *request, const char *leaf, nilas_error *err);
+/* For reads: where request->leaf is TABLE@REF, and no entry has that whole name, moves the request to that
+ * table and ref. Writes never do, since a client that believes it has two tables must not write to one. */
+nilas_status nl_rest_follow_ref(nl_request *request, nilas_error *err);
 
 /* The version that request->ref names. */
 nilas_status nl_rest_resolve(nl_request *request, nl_revision *out, nilas_error *err);
@@ -47,6 +47,8 @@ nilas_status nl_rest_write(nl_request *request, nl_rest_stage_fn *stage, nl_rest
 
 /* The LoadTableResult or LoadViewResult of request->name. */
 nl_rest_reply_fn nl_rest_reply_entry;
+/* Answers a load if that takes no search of the history and no read of a file. */
+bool nl_rest_load_cached(nl_request *request);
 /* The LoadTableResult of a table that is not saved. */
 nilas_status nl_rest_reply_staged(nl_request *request, const nl_metadata *table, nilas_error *err);
 

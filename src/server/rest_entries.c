@@ -8,6 +8,7 @@ nilas_status nl_rest_exists(nl_request *request, nilas_error *err)
 {
     nl_revision version;
     nl_entry entry;
+    NL_TRY(nl_rest_follow_ref(request, err));
     NL_TRY(nl_rest_resolve(request, &version, err));
     return nl_rest_lookup(request, &version, request->name, request->kind, &entry, err);
 }

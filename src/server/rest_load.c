@@ -1,6 +1,5 @@
 /* Sending a table's or a view's metadata. A metadata file never changes, so its location makes the ETag, and
  * a reply is printed once and then sent from the cache. */
-#include <stdio.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -57,56 +56,94 @@ nilas_status nl_rest_reply_staged(nl_request *request, const nl_metadata *table,
     return status;
 }
 
-static nilas_status reply_entry(nl_request *request, const nl_entry *entry, bool only_refs,
-                                const char *known_etags, nilas_error *err)
-{
-    nl_server *server = request->server;
-    uint64_t variant = only_refs + 2u * server->options.client_deletes;
-    XXH128_hash_t hash =
-        XXH3_128bits_withSeed(entry->metadata_location, strlen(entry->metadata_location), variant);
-    nl_body_tag tag = {{hash.low64, hash.high64}};
-    char digits[2 * sizeof tag + 1];
-    nl_hex_encode(&tag, sizeof tag, digits);
-    snprintf(request->etag, sizeof request->etag, "\"%s\"", digits);
-    if (known_etags && strstr(known_etags, digits)) {
-        request->code = 304;
-        return NILAS_OK;
-    }
+/* One of the replies that an entry has. */
+typedef struct edition {
+    nl_entry entry;
+    bool only_refs;
+    uint64_t key;
+    nl_body_tag tag;
+} edition;
 
-    uint64_t key =
-        nl_hash64(entry->name, strlen(entry->name)) + nl_hash64(request->ref, strlen(request->ref)) + variant;
+/* Sets the request's ETag too. */
+static nilas_status find_edition(nl_request *request, const nl_revision *at, bool only_refs, edition *out,
+                                 nilas_error *err)
+{
+    uint64_t variant = only_refs + 2u * request->server->options.client_deletes;
+    NL_TRY(nl_rest_lookup(request, at, request->name, request->kind, &out->entry, err));
+    const char *file = out->entry.metadata_location;
+    XXH128_hash_t hash = XXH3_128bits_withSeed(file, strlen(file), variant);
+    out->only_refs = only_refs;
+    out->tag = (nl_body_tag){{hash.low64, hash.high64}};
+    out->key = nl_hash64(request->name, strlen(request->name)) +
+               nl_hash64(request->ref, strlen(request->ref)) + variant;
+    request->etag[0] = '"';
+    nl_hex_encode(&out->tag, sizeof out->tag, request->etag + 1);
+    memcpy(request->etag + 1 + 2 * sizeof out->tag, "\"", 2);
+    return NILAS_OK;
+}
+
+static bool reply_from_cache(nl_request *request, const edition *wanted)
+{
+    const char *known =
+        strcmp(request->method, "GET") == 0 ? nl_request_header(request, "If-None-Match") : NULL;
+    if (known && strstr(known, request->etag)) {
+        request->code = 304;
+        return true;
+    }
     request->content_type = "application/json";
-    request->reply = nl_body_cache_get(&server->cache, key, tag);
-    if (request->reply) return NILAS_OK;
-    NL_TRY(print_entry(request, entry, only_refs, err));
-    nl_body_cache_put(&server->cache, key, tag, request->reply);
+    request->reply = nl_body_cache_get(&request->server->cache, wanted->key, wanted->tag);
+    return request->reply != NULL;
+}
+
+static nilas_status reply_edition(nl_request *request, const edition *wanted, nilas_error *err)
+{
+    if (reply_from_cache(request, wanted)) return NILAS_OK;
+    NL_TRY(print_entry(request, &wanted->entry, wanted->only_refs, err));
+    nl_body_cache_put(&request->server->cache, wanted->key, wanted->tag, request->reply);
     return NILAS_OK;
 }
 
 nilas_status nl_rest_reply_entry(nl_request *request, const nl_revision *at, nilas_error *err)
 {
-    nl_entry entry;
-    NL_TRY(nl_rest_lookup(request, at, request->name, request->kind, &entry, err));
-    return reply_entry(request, &entry, false, NULL, err);
+    edition wanted;
+    NL_TRY(find_edition(request, at, false, &wanted, err));
+    return reply_edition(request, &wanted, err);
 }
 
-nilas_status nl_rest_load(nl_request *request, nilas_error *err)
+static nilas_status find_loaded(nl_request *request, edition *out, nilas_error *err)
 {
     const char *snapshots = NULL;
     nl_revision version;
-    nl_entry entry;
     NL_TRY(nl_request_query(request, "snapshots", &snapshots, err));
     bool only_refs = nl_str_equal(snapshots, "refs");
     if (snapshots && !only_refs && strcmp(snapshots, "all") != 0)
         return nl_fail(err, NILAS_INVALID, "snapshots must be all or refs");
     NL_TRY(nl_rest_resolve(request, &version, err));
-    NL_TRY(nl_rest_lookup(request, &version, request->name, request->kind, &entry, err));
+    NL_TRY(find_edition(request, &version, only_refs, out, err));
 
     /* The cache must not hide the loss of a file, where finding out costs next to nothing. */
-    const char *path = nl_path_local(entry.metadata_location);
-    if (path && access(path, F_OK) != 0 && errno == ENOENT)
-        return nl_refuse(request, 404, "NotFoundException", err,
-                         "Failed to open input stream for file: %s; run `nilas fsck`",
-                         entry.metadata_location);
-    return reply_entry(request, &entry, only_refs, nl_request_header(request, "If-None-Match"), err);
+    const char *path = nl_path_local(out->entry.metadata_location);
+    if (!path || access(path, F_OK) == 0 || errno != ENOENT) return NILAS_OK;
+    return nl_refuse(request, 404, "NotFoundException", err,
+                     "Failed to open input stream for file: %s; run `nilas fsck`",
+                     out->entry.metadata_location);
+}
+
+nilas_status nl_rest_load(nl_request *request, nilas_error *err)
+{
+    edition wanted;
+    NL_TRY(nl_rest_follow_ref(request, err));
+    NL_TRY(find_loaded(request, &wanted, err));
+    return reply_edition(request, &wanted, err);
+}
+
+bool nl_rest_load_cached(nl_request *request)
+{
+    edition wanted;
+    if (strpbrk(request->ref, "~@:")) return false;
+    if (find_loaded(request, &wanted, NULL) == NILAS_OK && reply_from_cache(request, &wanted)) return true;
+    /* nl_rest_load() starts afresh. */
+    request->code = 200;
+    request->error_type = NULL;
+    return false;
 }

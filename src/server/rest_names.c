@@ -42,13 +42,12 @@ nilas_status nl_rest_name_of_list(nl_request *request, const json_t *levels, con
     json_t *level = NULL;
     if (json_array_size(levels) == 0)
         return nl_fail(err, NILAS_INVALID, "a namespace must be a list of one or more names");
-    json_array_foreach(levels, index,
-                       level) if (json_is_string(level) &&
-                                  strchr(json_string_value(level),
-                                         '\x1f')) return nl_fail(err, NILAS_INVALID,
-                                                                 "a namespace cannot hold the character "
-                                                                 "0x1F, which separates its levels");
-    json_array_foreach(levels, index, level)
+    json_array_foreach (levels, index, level)
+        if (json_is_string(level) && strchr(json_string_value(level), '\x1f'))
+            return nl_fail(err, NILAS_INVALID,
+                           "a namespace cannot hold the character "
+                           "0x1F, which separates its levels");
+    json_array_foreach (levels, index, level)
         NL_TRY(put_level(&name, nl_view_of(json_string_value(level), json_string_length(level)), err));
     return take_name(request, &name, out, err);
 }
@@ -80,16 +79,13 @@ static bool exists_at(const nl_request *request, const char *ref, const char *na
            kind == request->kind;
 }
 
-nilas_status nl_rest_bind_leaf(nl_request *request, const char *leaf, nilas_error *err)
+nilas_status nl_rest_follow_ref(nl_request *request, nilas_error *err)
 {
-    const char *parent = request->name, *at = strchr(leaf, '@'), *name = NULL;
-    NL_TRY(nl_rest_name_below(request, parent, leaf, &request->name, err));
-    /* Only for reading: a client that believes it has two tables must not write to one. */
-    bool reads = request->route->access == NL_ACCESS_READ;
-    if (!reads || !at || at == leaf || exists_at(request, request->ref, request->name)) return NILAS_OK;
+    const char *leaf = request->leaf, *at = leaf ? strchr(leaf, '@') : NULL, *name = NULL;
+    if (!at || at == leaf || exists_at(request, request->ref, request->name)) return NILAS_OK;
     const char *table = nl_arena_copy(&request->arena, leaf, (size_t)(at - leaf));
     NL_TRY_ALLOC(table);
-    NL_TRY(nl_rest_name_below(request, parent, table, &name, err));
+    NL_TRY(nl_rest_name_below(request, request->parent, table, &name, err));
     if (exists_at(request, at + 1, name)) {
         request->ref = at + 1;
         request->name = name;

@@ -158,7 +158,7 @@ static nilas_status decode_prefix(nl_request *request, nl_view prefix, nilas_err
 
 static nilas_status bind_captures(nl_request *request, const captures *found, nilas_error *err)
 {
-    const char *levels = NULL, *leaf = NULL;
+    const char *levels = NULL;
     request->ref = NL_MAIN_BRANCH;
     if (found->prefix.data) NL_TRY(decode_prefix(request, found->prefix, err));
     if (found->ref.data) NL_TRY(nl_request_decode(request, found->ref, &request->ref, err));
@@ -167,8 +167,9 @@ static nilas_status bind_captures(nl_request *request, const captures *found, ni
     NL_TRY(nl_request_decode(request, found->levels, &levels, err));
     NL_TRY(nl_rest_name_of_levels(request, levels, &request->name, err));
     if (!found->leaf.data) return NILAS_OK;
-    NL_TRY(nl_request_decode(request, found->leaf, &leaf, err));
-    return nl_rest_bind_leaf(request, leaf, err);
+    NL_TRY(nl_request_decode(request, found->leaf, &request->leaf, err));
+    request->parent = request->name;
+    return nl_rest_name_below(request, request->parent, request->leaf, &request->name, err);
 }
 
 static nilas_status admit(nl_request *request, nilas_error *err)
@@ -218,4 +219,9 @@ void nl_request_handle(nl_request *request)
         nl_reply_error(request, &err);
     else if (!request->reply && request->code == 200)
         request->code = 204;
+}
+
+bool nl_request_handle_at_once(nl_request *request)
+{
+    return request->route->handle == nl_rest_load && nl_rest_load_cached(request);
 }

@@ -1,7 +1,7 @@
 /* A warehouse over HTTP: Iceberg REST, the history routes and the web page.
  *
- * http.c moves bytes and enforces the limits; routes.c decides who may ask what, and calls a handler. Each
- * connection has a thread, so a commit simply waits for its sync, which the catalog shares among threads. */
+ * http.c moves bytes and enforces the limits; routes.c decides who may ask what, and calls a handler. An
+ * event loop for each core answers the loads that are cached, and hands every other request to a worker. */
 #ifndef NL_SERVER_SERVER_H
 #define NL_SERVER_SERVER_H
 

@@ -32,10 +32,10 @@ def properties(server, name="t", prefix="main"):
     return server.get(table_path(name, prefix=prefix))["metadata"]["properties"]
 
 
-def add_snapshot(location, snapshot_id, sequence_number=1):
+def add_snapshot(location, snapshot_id):
     snapshot = {
         "snapshot-id": snapshot_id,
-        "sequence-number": sequence_number,
+        "sequence-number": 1,
         "timestamp-ms": 4102444800000,
         "manifest-list": f"{location}/metadata/snap.avro",
         "summary": {"operation": "append"},
@@ -204,7 +204,9 @@ def test_a_retry_with_its_key_gets_the_first_reply(server, nilas):
     assert replies[0]["metadata"]["current-snapshot-id"] == 2**63 - 1
     assert properties(server)["later"] == "yes"
     assert len(server.get(T)["metadata"]["snapshots"]) == 1
-    assert server.refuses(409, "POST", T, add_snapshot(location, 7))["type"] == "CommitFailedException"
+    stale = add_snapshot(location, 7)
+    stale["updates"][0]["snapshot"]["parent-snapshot-id"] = 2**63 - 1
+    assert server.refuses(409, "POST", T, stale)["type"] == "CommitFailedException"
 
 
 def test_a_failed_disk_is_never_a_4xx(server):

@@ -28,7 +28,7 @@ static unsigned send_request(nl_view input)
     nl_request request = {
         .server = server, .method = method, .path = path ? path : "/", .find = find, .source = query};
     if (body) nl_buf_put_str(&request.upload, body);
-    if (nl_request_admit(&request)) nl_request_handle(&request);
+    if (nl_request_admit(&request) && !nl_request_handle_at_once(&request)) nl_request_handle(&request);
     unsigned code = request.code;
     if (code < 200 || code >= 500) {
         fprintf(stderr, "%u %.*s\n", code, (int)request.reply->len, request.reply->data);

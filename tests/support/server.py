@@ -9,7 +9,7 @@ import requests
 from support.cli import Nilas
 from support.processes import die_with_parent, stop
 
-SCHEMA = {
+SCHEMA: dict[str, Any] = {
     "type": "struct",
     "fields": [
         {"id": 1, "name": "id", "type": "long", "required": False},

@@ -1,0 +1,39 @@
+/* Threads for requests that wait, such as commits. They are started as they are needed, and there are far
+ * more of them than cores, so that many commits can wait for one sync. */
+#ifndef NL_SERVER_WORKERS_H
+#define NL_SERVER_WORKERS_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define NL_MAX_WORKERS 64
+
+/* Embedded in what it works on. */
+typedef struct nl_job {
+    struct nl_job *next;
+    void (*accept)(struct nl_job *job); /* Called by the submitter, before `run` can start. */
+    void (*run)(struct nl_job *job);
+} nl_job;
+
+typedef struct nl_workers {
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    nl_job *first, *last;
+    size_t unfinished; /* Jobs that wait or run. */
+    size_t count;
+    bool closed;
+    pthread_t threads[NL_MAX_WORKERS];
+} nl_workers;
+
+#define NL_WORKERS_INIT                                                     \
+    {                                                                       \
+        .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER \
+    }
+
+/* Jobs start in the order that they came. False when the workers are closed, or no thread could be had. */
+bool nl_workers_submit(nl_workers *workers, nl_job *job);
+/* Takes no more jobs, and returns when those already taken are done. */
+void nl_workers_close(nl_workers *workers);
+
+#endif
