@@ -39,7 +39,10 @@ static nilas_status write_parquet(nl_ctx *ctx, nl_stream *stream, nl_sink *sink,
     nilas_status status = NILAS_OK;
     nl_parquet_writer *writer = NULL;
     nl_column *batch = NULL;
-    NL_CHECK(nl_parquet_writer_open(ctx, stream->schema, NULL, sink, &writer, err));
+    nl_parquet_options options = nl_parquet_defaults();
+    options.v1_encodings =
+        true; /* The file may go to any tool, and Spark's own reader lacks some of the others. */
+    NL_CHECK(nl_parquet_writer_open(ctx, stream->schema, &options, sink, &writer, err));
     for (;;) {
         NL_CHECK(nl_ctx_check(ctx, err));
         nl_column_release(batch);
