@@ -40,9 +40,10 @@ def _copy(source: Path, target: Path) -> None:
     shutil.copy(source, target)
 
 
-def _tree(bench: Bench) -> Path:
-    root = bench.folder("tree")
-    small = (pair for pair in _real_files() if pair[0].stat().st_size < LARGE_BYTES)
+def _tree(bench: Bench, with_jars: bool = False) -> Path:
+    """Spark's jars are a third of the bytes, and compressed already, so they hide what an archiver does."""
+    root = bench.folder("tree-with-jars" if with_jars else "tree")
+    small = (pair for pair in _real_files() if pair[0].stat().st_size < LARGE_BYTES and (with_jars or pair[0].suffix != ".jar"))
     for _, (path, name) in zip(range(bench.scaled(TREE_FILES)), small, strict=False):
         _copy(path, root / name)
     return root
@@ -188,16 +189,9 @@ def _suite(bench: Bench, name: str, root: Path) -> Path:
     return out
 
 
-def run_tree(bench: Bench) -> None:
+def run(bench: Bench) -> None:
     root = _tree(bench)
     _one_file(bench, root, _suite(bench, "the tree", root))
-
-
-def run_large(bench: Bench) -> None:
+    _compress(bench, "the tree with jars", _tree(bench, with_jars=True), bench.folder("archives"))
     _suite(bench, "the large files", _large_files(bench))
-
-
-def run(bench: Bench) -> None:
-    run_tree(bench)
-    run_large(bench)
     _lookup(bench)

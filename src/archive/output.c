@@ -78,6 +78,7 @@ nilas_status nl_archive_output_create(const char *location, const char *magic, n
     output->partial_path = nl_format("%s.nilas-partial", output->path);
     NL_CHECK_ALLOC(output->partial_path);
     NL_CHECK(open_locked(output->partial_path, O_CREAT | O_NOFOLLOW, &output->fd, err));
+    NL_CHECK(check_replaceable(output->path, err)); /* Another run may have made a sidecar meanwhile. */
     NL_CHECK(nl_archive_output_put(output, nl_view_of(&blank, sizeof blank), err));
     *out = output;
     output = NULL;

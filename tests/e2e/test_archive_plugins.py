@@ -153,6 +153,9 @@ def test_a_plugin_of_ones_own(nilas, build_plugin):
     expected = {"a.txt": ("Ice", None), "b.txt": (None, None), "c.crate": (None, "ice-floe")}
     assert titles() == expected
 
+    nilas(*live)
+    assert nilas.count("archive.files", "--where", "title IS NULL") == 3
+
     nilas("archive", "append", "-i", trees.write(tree, {"d.txt": "Without"}), "-o", "a.nar")
     nilas("archive", "compact", "a.nar")
     assert titles() == expected | {"d.txt": (None, None)}
