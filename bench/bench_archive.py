@@ -43,7 +43,11 @@ def _copy(source: Path, target: Path) -> None:
 def _tree(bench: Bench, with_jars: bool = False) -> Path:
     """Spark's jars are a third of the bytes, and compressed already, so they hide what an archiver does."""
     root = bench.folder("tree-with-jars" if with_jars else "tree")
-    small = (pair for pair in _real_files() if pair[0].stat().st_size < LARGE_BYTES and (with_jars or pair[0].suffix != ".jar"))
+    small = (
+        pair
+        for pair in _real_files()
+        if pair[0].stat().st_size < LARGE_BYTES and (with_jars or pair[0].suffix != ".jar")
+    )
     for _, (path, name) in zip(range(bench.scaled(TREE_FILES)), small, strict=False):
         _copy(path, root / name)
     return root
@@ -98,8 +102,12 @@ def _compress(bench: Bench, name: str, root: Path, out: Path) -> None:
     best = bench.race(
         f"Archive: compress {name} ({len(files):,} files, {total / MIB:.0f} MiB; level 3, {THREADS} threads)",
         {
-            "nilas": _fresh(ours, lambda: nilas("archive", "compress", "-i", root, "-o", ours, "--threads", THREADS)),
-            "tar+zstd": _fresh(tar, lambda: measure("tar", "--sort=name", "-I", ZSTD, "-cf", tar, "-C", root, ".")),
+            "nilas": _fresh(
+                ours, lambda: nilas("archive", "compress", "-i", root, "-o", ours, "--threads", THREADS)
+            ),
+            "tar+zstd": _fresh(
+                tar, lambda: measure("tar", "--sort=name", "-I", ZSTD, "-cf", tar, "-C", root, ".")
+            ),
         },
     )
     _faster(bench, f"compress {name}", best, "tar+zstd")
@@ -117,11 +125,21 @@ def _compress(bench: Bench, name: str, root: Path, out: Path) -> None:
 def _extract(bench: Bench, name: str, out: Path, place: str, parent: Path) -> None:
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         target = Path(folder, "x")
-        untar = ("tar", "-I", ZSTD, "--no-same-owner", "-mxf", out / "a.tar.zst", f"--one-top-level={target.name}")
+        untar = (
+            "tar",
+            "-I",
+            ZSTD,
+            "--no-same-owner",
+            "-mxf",
+            out / "a.tar.zst",
+            f"--one-top-level={target.name}",
+        )
         best = bench.race(
             f"Archive: extract {name} to {place}",
             {
-                "nilas": _fresh(target, lambda: nilas("archive", "extract", "-i", out / "a.nar", "-o", target)),
+                "nilas": _fresh(
+                    target, lambda: nilas("archive", "extract", "-i", out / "a.nar", "-o", target)
+                ),
                 "tar+zstd": _fresh(target, lambda: measure(*untar, cwd=Path(folder))),
             },
         )
@@ -129,14 +147,32 @@ def _extract(bench: Bench, name: str, out: Path, place: str, parent: Path) -> No
 
 
 def _one_file(bench: Bench, root: Path, out: Path) -> None:
-    measure("mksquashfs", root, out / "a.sqfs", "-comp", "zstd", "-Xcompression-level", 3, "-quiet", "-no-progress")
+    measure(
+        "mksquashfs",
+        root,
+        out / "a.sqfs",
+        "-comp",
+        "zstd",
+        "-Xcompression-level",
+        3,
+        "-quiet",
+        "-no-progress",
+    )
     names = [str(path.relative_to(root)) for path in _files(root) if not set("[]*?\\") & set(str(path))]
     picks = names[len(names) // 40 :: max(1, len(names) // 20)]
     commands: dict[str, Callable[[str], Sequence[object]]] = {
         "nilas": lambda name: (NILAS, "archive", "cat", out / "a.nar", name),
         "unzip": lambda name: ("unzip", "-p", out / "a.zip", name),
         "unsquashfs": lambda name: ("unsquashfs", "-cat", out / "a.sqfs", name),
-        "tar+zstd": lambda name: ("tar", "-I", "zstd", "--occurrence", "-xOf", out / "a.tar.zst", f"./{name}"),
+        "tar+zstd": lambda name: (
+            "tar",
+            "-I",
+            "zstd",
+            "--occurrence",
+            "-xOf",
+            out / "a.tar.zst",
+            f"./{name}",
+        ),
     }
     best = bench.race(
         f"Archive: one file out (whole process; the mean over {len(picks)} files, evenly spread)",
@@ -176,7 +212,11 @@ def _lookup(bench: Bench) -> None:
         {f"{count:,} files": partial(look_up, count) for count in (few, many)},
     )
     bench.note(f"writing {many:,} files took {written.seconds:.1f} s and {written.peak_bytes / MIB:.0f} MiB")
-    bench.target("lookup in ten times the files", best[f"{many:,} files"].seconds / best[f"{few:,} files"].seconds, at_most=2)
+    bench.target(
+        "lookup in ten times the files",
+        best[f"{many:,} files"].seconds / best[f"{few:,} files"].seconds,
+        at_most=2,
+    )
 
 
 def _suite(bench: Bench, name: str, root: Path) -> Path:

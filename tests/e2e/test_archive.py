@@ -16,7 +16,12 @@ from support.trees import MIB
 def tree(tmp_path):
     rng = random.Random(1)
     files = {name: f"content of {index}" for index, name in enumerate(trees.ODD_NAMES)}
-    files |= {"src/main.c": trees.prose(rng, 9000), "src/lib/util.c": "util", "empty": "", "run.sh": "#!/bin/sh"}
+    files |= {
+        "src/main.c": trees.prose(rng, 9000),
+        "src/lib/util.c": "util",
+        "empty": "",
+        "run.sh": "#!/bin/sh",
+    }
     files |= {"big.log": trees.prose(rng, 3 * MIB + 5), "photo.jpg": rng.randbytes(50_000)}
     root = trees.write(tmp_path / "tree", files)
     (root / "run.sh").chmod(0o755)
@@ -107,7 +112,9 @@ def test_an_independent_reader_agrees(cli, tree):
         os.fsencode(path) for path in expected if path not in ("src", "src/lib", "hollow")
     )
     for entry in entries:
-        content = {FILE: archive.read, LINK: lambda link: os.fsdecode(link.target)}.get(entry.kind, lambda _: None)
+        content = {FILE: archive.read, LINK: lambda link: os.fsdecode(link.target)}.get(
+            entry.kind, lambda _: None
+        )
         assert (content(entry), bool(entry.mode & 0o100)) == expected[os.fsdecode(entry.path)]
     assert archive.content_id() == archive.id == bytes.fromhex(cli.json("archive", "info", "a.nar")["id"])
 
@@ -142,7 +149,10 @@ def test_a_lookup_or_a_prefix_needs_only_its_own_pages(cli):
 )
 def test_cat_ranges(cli, tree, text, part):
     compress(cli, tree)
-    assert cli("archive", "cat", "a.nar", "big.log", f"--range={text}").raw == (tree / "big.log").read_bytes()[part]
+    assert (
+        cli("archive", "cat", "a.nar", "big.log", f"--range={text}").raw
+        == (tree / "big.log").read_bytes()[part]
+    )
 
 
 def test_cat_says_what_is_wrong(cli, tree):
@@ -162,11 +172,19 @@ def test_list_by_pattern_and_expression(cli, tree):
     assert paths(cli, "[a]*") == ["[a]*"]
     assert paths(cli, "sr") == []
     assert paths(cli, "--where", "size > 9000 AND kind = 'file'") == ["big.log", "photo.jpg"]
-    assert paths(cli, "src", "--where", f"hash = '{hashlib.sha256(b'util').hexdigest()}'") == ["src/lib/util.c"]
+    assert paths(cli, "src", "--where", f"hash = '{hashlib.sha256(b'util').hexdigest()}'") == [
+        "src/lib/util.c"
+    ]
     assert "size" in cli.fails("archive", "list", "a.nar", "--where", "sise > 1")
     lines = cli("archive", "list", "a.nar").stdout.splitlines()
     assert {"tab\\x09new\\x0aline", "caf\\xe8", "hollow/inner/", "é.txt"} <= set(lines)
-    assert cli("archive", "list", "a.nar", "link", "--long").stdout.split() == ["0777", "3", "link", "->", "src"]
+    assert cli("archive", "list", "a.nar", "link", "--long").stdout.split() == [
+        "0777",
+        "3",
+        "link",
+        "->",
+        "src",
+    ]
 
 
 def test_extract_by_pattern(cli, tree):
@@ -178,7 +196,9 @@ def test_extract_by_pattern(cli, tree):
 
 
 def test_what_is_left_out(cli):
-    tree = trees.write(cli.cwd / "tree", {"a.o": "", "x/b.o": "", "x/.git/c": "", "x/keep": "", "top": "", "x/top": ""})
+    tree = trees.write(
+        cli.cwd / "tree", {"a.o": "", "x/b.o": "", "x/.git/c": "", "x/keep": "", "top": "", "x/top": ""}
+    )
     os.mkfifo(tree / "pipe")
     for _ in range(2):
         excludes = ("--exclude", "*.o", "--exclude", ".git/", "--exclude", "./top")

@@ -116,7 +116,9 @@ def test_blobs_of_another_zstd_are_compressed_again(cli):
     append(cli, {"new": "new"})
     assert cli.json("archive", "info", "a.nar")["profile"]["zstd"] == "mixed"
     assert "another version of zstd" in cli("archive", "compact", "a.nar").stderr
-    assert (cli.cwd / "a.nar").read_bytes() == one_shot(cli, trees.write(cli.cwd / "more", {"old.gz": "old" * 9000}))
+    assert (cli.cwd / "a.nar").read_bytes() == one_shot(
+        cli, trees.write(cli.cwd / "more", {"old.gz": "old" * 9000})
+    )
 
 
 def test_writers_take_turns(cli, tree):

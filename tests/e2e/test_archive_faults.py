@@ -16,7 +16,9 @@ from support.trees import MIB
 def stored(cli):
     """An archive in a folder of its own, for faults to strike."""
     rng = random.Random(1)
-    tree = trees.write(cli.cwd / "tree", {"a": "one", "b.gz": rng.randbytes(70_000), "c": trees.prose(rng, 5000)})
+    tree = trees.write(
+        cli.cwd / "tree", {"a": "one", "b.gz": rng.randbytes(70_000), "c": trees.prose(rng, 5000)}
+    )
     trees.write(cli.cwd / "more", {"a": "two", "large": rng.randbytes(2 * MIB + 9)})
     (cli.cwd / "disk").mkdir()
     cli("archive", "compress", "-i", tree, "-o", "disk/a.nar")
@@ -27,7 +29,12 @@ def stored(cli):
 @pytest.mark.parametrize("fault", ["kill", "power", "power-names", "full", "eio"])
 @pytest.mark.parametrize(
     "command",
-    ["append -i more -o disk/a.nar", "remove disk/a.nar b.gz", "compact disk/a.nar", "compress -i more -o disk/a.nar"],
+    [
+        "append -i more -o disk/a.nar",
+        "remove disk/a.nar b.gz",
+        "compact disk/a.nar",
+        "compress -i more -o disk/a.nar",
+    ],
 )
 def test_a_fault_at_each_write_leaves_the_old_archive_or_the_new(cli, stored, fault, command):
     def state():
@@ -87,7 +94,10 @@ def test_damaged_files_are_named_and_never_returned(cli, stored):
     flip(stored, REFERENCE.unpack(archive.find(b"b.gz").blobs[0])[0] + 5)
     flip(stored, REFERENCE.unpack(archive.find(b"large").blobs[1])[0] + 5)
     assert cli.json("archive", "verify", stored, code=4)["damaged"] == ["b.gz", "large"]
-    assert [line.split(": ")[1] for line in cli("archive", "verify", stored, code=4).stdout.splitlines()] == ["b.gz", "large"]
+    assert [line.split(": ")[1] for line in cli("archive", "verify", stored, code=4).stdout.splitlines()] == [
+        "b.gz",
+        "large",
+    ]
     done = cli("archive", "cat", stored, "large", code=1)
     assert done.raw == (cli.cwd / "more/large").read_bytes()[:MIB]
     assert "'large' is damaged" in done.stderr
@@ -95,7 +105,11 @@ def test_damaged_files_are_named_and_never_returned(cli, stored):
 
     out = trees.write(cli.cwd / "out", {"large": "mine"})
     assert cli.json("archive", "extract", "-i", stored, "-o", out, code=1)["damaged"] == ["b.gz", "large"]
-    assert {path.name: path.read_text() for path in out.iterdir()} == {"a": "two", "c": "replaced", "large": "mine"}
+    assert {path.name: path.read_text() for path in out.iterdir()} == {
+        "a": "two",
+        "c": "replaced",
+        "large": "mine",
+    }
     damaged = stored.read_bytes()
     assert "damaged" in cli.fails("archive", "compact", stored)
     assert stored.read_bytes() == damaged
@@ -151,8 +165,10 @@ def outside(cli):
 
 
 @pytest.mark.parametrize(
-    "path", ["../outside/x", "a/../../outside/x", "{outside}/x", "..", "a//b", "./a", "a/", "a\0/b", "a" * 4096]
-, ids=lambda path: repr(path[:20]))
+    "path",
+    ["../outside/x", "a/../../outside/x", "{outside}/x", "..", "a//b", "./a", "a/", "a\0/b", "a" * 4096],
+    ids=lambda path: repr(path[:20]),
+)
 def test_a_path_that_leads_out_is_refused(cli, outside, path):
     forge = Forge()
     forge.save(cli.cwd / "a.nar", forge.leaf(forge.file(path.format(outside=outside).encode())))
@@ -165,14 +181,18 @@ def test_a_path_that_leads_out_is_refused(cli, outside, path):
 def test_a_link_in_the_archive_is_not_written_through(cli, outside, below):
     forge = Forge()
     door = forge.link(b"door", bytes(outside))
-    inner = forge.link(b"door/x", b"y") if below == "link" else getattr(forge, below)(b"door/secret", mode=0o777)
+    inner = (
+        forge.link(b"door/x", b"y") if below == "link" else getattr(forge, below)(b"door/secret", mode=0o777)
+    )
     forge.save(cli.cwd / "a.nar", forge.leaf(door, inner), {"preserve": True})
     assert "out/door" in cli.fails("archive", "extract", "-i", "a.nar", "-o", "out")
     assert "below 'door'" in cli.fails("archive", "verify", "a.nar", code=4)
 
 
 def test_links_that_are_in_the_folder_already_are_not_followed(cli, outside):
-    tree = trees.write(cli.cwd / "tree", {"soft": "new", "hard": "new", "large": bytes(2 * MIB), "sub/secret": "new"})
+    tree = trees.write(
+        cli.cwd / "tree", {"soft": "new", "hard": "new", "large": bytes(2 * MIB), "sub/secret": "new"}
+    )
     (tree / "sub").chmod(0o700)
     cli("archive", "compress", "-i", tree, "-o", "a.nar", "--preserve")
     out = trees.write(cli.cwd / "out", {})
@@ -181,7 +201,9 @@ def test_links_that_are_in_the_folder_already_are_not_followed(cli, outside):
     (out / "hard").hardlink_to(outside / "secret")
     (out / "sub").symlink_to(outside)
     for patterns in ((), ("sub/secret",)):
-        assert "links are never followed" in cli.fails("archive", "extract", "-i", "a.nar", "-o", out, *patterns)
+        assert "links are never followed" in cli.fails(
+            "archive", "extract", "-i", "a.nar", "-o", out, *patterns
+        )
     (out / "sub").unlink()
     cli("archive", "extract", "-i", "a.nar", "-o", out)
     assert trees.snapshot(out) == trees.snapshot(tree)
@@ -223,4 +245,6 @@ def test_bytes_that_no_hash_covers_are_reported(cli):
     cli("archive", "verify", forge.save(cli.cwd / "a.nar", forge.leaf(forge.file(b"a"))))
     forge = Forge()
     forge.blob(b"stowaway")
-    assert "gap" in cli.fails("archive", "verify", forge.save(cli.cwd / "a.nar", forge.leaf(forge.file(b"a"))), code=4)
+    assert "gap" in cli.fails(
+        "archive", "verify", forge.save(cli.cwd / "a.nar", forge.leaf(forge.file(b"a"))), code=4
+    )

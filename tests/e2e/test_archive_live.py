@@ -11,7 +11,18 @@ import pytest
 from support import faults, trees
 from support.trees import MIB
 
-GROW = ("archive", "compress", "-i", "tree", "-o", "disk/a.blobs", "--meta-format", "iceberg", "-w", "disk/lake")
+GROW = (
+    "archive",
+    "compress",
+    "-i",
+    "tree",
+    "-o",
+    "disk/a.blobs",
+    "--meta-format",
+    "iceberg",
+    "-w",
+    "disk/lake",
+)
 OFTEN = ("--commit-every", "1ms")
 SEAL = ("archive", "seal", "-i", "disk/a.blobs", "-w", "disk/lake", "-o", "sealed.nar")
 LAKE = ("-w", "disk/lake")
@@ -97,7 +108,9 @@ def test_other_engines_see_the_count_rise_and_a_resume_redoes_nothing(cli, duckd
             table = stop_after_next_commit(cli, process, 0)
             for _ in range(2):
                 assert stop_after_next_commit(cli, process, counts[-1]) == table
-                [(count,)] = duckdb.execute("SELECT count(path) FROM iceberg_scan(?)", [str(table)]).fetchall()
+                [(count,)] = duckdb.execute(
+                    "SELECT count(path) FROM iceberg_scan(?)", [str(table)]
+                ).fetchall()
                 assert polars.scan_iceberg(str(table)).select("path").collect().height == count > counts[-1]
                 counts.append(count)
         finally:
@@ -118,7 +131,12 @@ def test_a_second_run_does_only_the_changes(cli, tree, duckdb):
     first = cli.json(*GROW, "-m", "First", "--meta", "run=1")
     assert (first["files"], first["files_read"], first["dead_bytes"]) == (41, 41, 0)
     again = cli.json(*GROW)
-    assert (again["files_read"], again["bytes_written"], again["commits"], again["commit"]) == (0, 0, 0, first["commit"])
+    assert (again["files_read"], again["bytes_written"], again["commits"], again["commit"]) == (
+        0,
+        0,
+        0,
+        first["commit"],
+    )
     before = one_shot(cli)
 
     (tree / "large").touch()
@@ -136,7 +154,9 @@ def test_a_second_run_does_only_the_changes(cli, tree, duckdb):
         for name, (content, _) in trees.snapshot(tree).items()
         if content is not None
     )
-    assert sorted(duckdb.execute("SELECT path, size, hash FROM iceberg_scan(?)", [table]).fetchall()) == expected
+    assert (
+        sorted(duckdb.execute("SELECT path, size, hash FROM iceberg_scan(?)", [table]).fetchall()) == expected
+    )
     assert sorted(polars.scan_iceberg(table).select("path", "size", "hash").collect().rows()) == expected
     after = one_shot(cli)
     shutil.rmtree(tree)
@@ -164,7 +184,12 @@ def test_an_empty_folder_and_one_that_holds_the_warehouse(cli):
     trees.write(cli.cwd / "tree", {})
     inside = ("-w", "tree/lake", "--namespace", "my.mirror")
     for _ in range(2):
-        assert cli.json("archive", "compress", "-i", "tree", "-o", "tree/a.blobs", "--meta-format", "iceberg", *inside)["files"] == 0
+        assert (
+            cli.json(
+                "archive", "compress", "-i", "tree", "-o", "tree/a.blobs", "--meta-format", "iceberg", *inside
+            )["files"]
+            == 0
+        )
     assert cli.count("my.mirror.files", "-w", "tree/lake") == 0
     assert cli.json("archive", "seal", "-i", "tree/a.blobs", "-o", "a.nar", *inside)["files"] == 0
 
@@ -211,7 +236,17 @@ def test_rows_changed_by_hand_are_never_sealed_wrongly(cli, tree):
     cli(*GROW)
     cli("delete", "archive.files", "--where", "path = 'd1/f05'", *LAKE)
     assert "changed by other means" in cli.fails(*SEAL)
-    cli("scan", "archive.files", "--where", "path = 'large'", "--format", "parquet", "-o", "row.parquet", *LAKE)
+    cli(
+        "scan",
+        "archive.files",
+        "--where",
+        "path = 'large'",
+        "--format",
+        "parquet",
+        "-o",
+        "row.parquet",
+        *LAKE,
+    )
     cli("load", "archive.files", "row.parquet", *LAKE)
     assert "disagree on 'large'" in cli.fails(*SEAL)
     cli(*GROW)

@@ -44,7 +44,10 @@ def sample(pattern):
 
 def described(cli, files):
     cli("archive", "compress", "-i", trees.write(cli.cwd / "tree", files), "-o", "a.nar")
-    return {row["path"]: (row["ecosystem"], row["package"], row["version"]) for row in cli.json("archive", "list", "a.nar")}
+    return {
+        row["path"]: (row["ecosystem"], row["package"], row["version"])
+        for row in cli.json("archive", "list", "a.nar")
+    }
 
 
 def zipped(members):
@@ -89,8 +92,16 @@ def test_large_packages(cli):
     noise = random.Random(1).randbytes(2 * MIB)
     vendored = {"pip/_vendor/b.dist-info/METADATA": "Name: b\nVersion: 9\n"}
     files = {
-        "a.whl": zipped({"lib.so": noise, **vendored, "a.dist-info/METADATA": "License: x\n Name: b\nName: a\nVersion: 1\n"}),
-        "a.tgz": tarred({f"node/{'deep/' * 40}blob": noise, "node/package.json": b'{"name": "a", "version": "2"}'}),
+        "a.whl": zipped(
+            {
+                "lib.so": noise,
+                **vendored,
+                "a.dist-info/METADATA": "License: x\n Name: b\nName: a\nVersion: 1\n",
+            }
+        ),
+        "a.tgz": tarred(
+            {f"node/{'deep/' * 40}blob": noise, "node/package.json": b'{"name": "a", "version": "2"}'}
+        ),
     }
     assert described(cli, files) == {"a.whl": ("pypi", "a", "1"), "a.tgz": ("npm", "a", "2")}
 
@@ -114,9 +125,13 @@ def test_jars_that_bundle_others_or_have_no_description(cli):
 
 
 def test_sql_answers_which_versions_are_in_the_mirror(nilas, duckdb):
-    files = {f"a-{version}.whl": zipped({"a.dist-info/METADATA": f"Name: {name}\nVersion: {version}\n"})
-             for name, version in (("Ice.Floe-tools", "1.0"), ("other", "1.5"))}
-    tree = trees.write(nilas.cwd / "tree", files | {pattern.replace("*", "b"): sample(pattern) for pattern in SAMPLES})
+    files = {
+        f"a-{version}.whl": zipped({"a.dist-info/METADATA": f"Name: {name}\nVersion: {version}\n"})
+        for name, version in (("Ice.Floe-tools", "1.0"), ("other", "1.5"))
+    }
+    tree = trees.write(
+        nilas.cwd / "tree", files | {pattern.replace("*", "b"): sample(pattern) for pattern in SAMPLES}
+    )
     nilas("archive", "compress", "-i", tree, "-o", "a.blobs", "--meta-format", "iceberg")
     query = "SELECT version FROM iceberg_scan(?) WHERE ecosystem = 'pypi' AND package = 'ice-floe-tools' ORDER BY 1"
     table = nilas.json("table", "show", "archive.files")["location"]
@@ -130,7 +145,17 @@ def test_sql_answers_which_versions_are_in_the_mirror(nilas, duckdb):
 def build_plugin(cli):
     def build(column):
         source = cli.file("title.c", FIRST_LINE)
-        command = ["cc", "-shared", "-fPIC", f'-DCOLUMN="{column}"', "-I", ROOT / "include", source, "-o", f"{column}.so"]
+        command = [
+            "cc",
+            "-shared",
+            "-fPIC",
+            f'-DCOLUMN="{column}"',
+            "-I",
+            ROOT / "include",
+            source,
+            "-o",
+            f"{column}.so",
+        ]
         subprocess.run(command, cwd=cli.cwd, check=True)
         return "--plugin", f"{column}.so"
 
@@ -142,7 +167,9 @@ def test_a_plugin_of_ones_own(nilas, build_plugin):
         return {row["path"]: (row["title"], row["package"]) for row in nilas.json("archive", "list", "a.nar")}
 
     plugin = build_plugin("title")
-    tree = trees.write(nilas.cwd / "tree", {"a.txt": "Ice\nmore", "b.txt": b"\xff", "c.crate": sample("*.crate")})
+    tree = trees.write(
+        nilas.cwd / "tree", {"a.txt": "Ice\nmore", "b.txt": b"\xff", "c.crate": sample("*.crate")}
+    )
     live = ("archive", "compress", "-i", tree, "-o", "a.blobs", "--meta-format", "iceberg")
     nilas(*live)
     nilas(*live, *plugin)

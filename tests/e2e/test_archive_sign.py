@@ -75,7 +75,11 @@ def test_key_files(cli, archive):
     assert (cli.cwd / "me.key").read_text() == secret
     cli("archive", "sign", archive, "--key", "/dev/stdin", input=secret)
     public = (cli.cwd / "me.pub").read_text()
-    for form in (public.replace("\n", "\r\n").encode("utf-16"), f"\ufeffOur key:\n  {public}", public.replace("\n", " ")):
+    for form in (
+        public.replace("\n", "\r\n").encode("utf-16"),
+        f"\ufeffOur key:\n  {public}",
+        public.replace("\n", " "),
+    ):
         cli("archive", "verify", archive, "--key", cli.file("saved.pub", form))
 
     assert "is a public key" in cli.fails("archive", "sign", archive, "--key", "me.pub")

@@ -35,7 +35,9 @@ class Forge:
         self.entries.append(entry)
         return b"\0" + text(entry.path) + bytes([entry.kind]) + varint(entry.mode) + bytes(3) + rest
 
-    def file(self, path: bytes, content: bytes = b"forged", mode: int = 0o644, claims: bytes | None = None) -> bytes:
+    def file(
+        self, path: bytes, content: bytes = b"forged", mode: int = 0o644, claims: bytes | None = None
+    ) -> bytes:
         entry = Entry(path, FILE, mode, 0, 0, [], size=len(content), hash=sha256(claims or content))
         place = b"\0" + self.blob(content)
         self.tail = len(self.data)
@@ -56,7 +58,14 @@ class Forge:
     def save(self, path: Path, root: bytes, profile: Mapping[str, object] | None = None) -> Path:
         folders = sum(entry.kind == FOLDER for entry in self.entries)
         manifest = {
-            "profile": {"zstd": "1.0.0", "level": 3, "preserve": False, "plugins": {}, "columns": [], **(profile or {})},
+            "profile": {
+                "zstd": "1.0.0",
+                "level": 3,
+                "preserve": False,
+                "plugins": {},
+                "columns": [],
+                **(profile or {}),
+            },
             "files": len(self.entries) - folders,
             "folders": folders,
             "bytes": sum(entry.size for entry in self.entries),

@@ -75,7 +75,9 @@ class Archive:
         whole = next(p for p in pointers if sha256(self.data[:16] + p[:8])[:8] == p[8:])
         self.end = int.from_bytes(whole[:8], "little")
         footer = self.data[self.end - FOOTER.size : self.end]
-        self.root, self.dead_list, manifest, self.tail, self.id, version, magic, self.hash = FOOTER.unpack(footer)
+        self.root, self.dead_list, manifest, self.tail, self.id, version, magic, self.hash = FOOTER.unpack(
+            footer
+        )
         assert (version, magic, self.hash) == (1, b"NILASEND", sha256(footer[:-32]))
         self.manifest = json.loads(self.blob(manifest))
 
@@ -126,4 +128,8 @@ class Archive:
 
 
 def identity(entry: Entry) -> bytes:
-    return entry.path + struct.pack("<xBHqI", entry.kind, entry.mode, entry.seconds, entry.nanoseconds) + entry.hash
+    return (
+        entry.path
+        + struct.pack("<xBHqI", entry.kind, entry.mode, entry.seconds, entry.nanoseconds)
+        + entry.hash
+    )

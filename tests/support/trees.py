@@ -8,7 +8,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 MIB = 1 << 20
-ODD_NAMES = ("caf\udce9", "caf\udce8", "caf\\xe9", "a b", "-x", "tab\tnew\nline", "[a]*", "é.txt", "a.", "a-", "a0")
+ODD_NAMES = (
+    "caf\udce9",
+    "caf\udce8",
+    "caf\\xe9",
+    "a b",
+    "-x",
+    "tab\tnew\nline",
+    "[a]*",
+    "é.txt",
+    "a.",
+    "a-",
+    "a0",
+)
 
 
 def write(root: Path, files: Mapping[str, bytes | str]) -> Path:
@@ -55,13 +67,17 @@ def mutate(root: Path, rng: random.Random, steps: int) -> None:
     """Adds, edits, copies, renames and removes files, links and folders."""
     root.mkdir(exist_ok=True)
     for _ in range(steps):
-        paths = sorted(Path(folder, name) for folder, folders, files in os.walk(root) for name in folders + files)
+        paths = sorted(
+            Path(folder, name) for folder, folders, files in os.walk(root) for name in folders + files
+        )
         plain = [path for path in paths if not path.is_symlink()]
         files = [path for path in plain if path.is_file()]
         name = rng.choice([rng.choice(ODD_NAMES), f"f{rng.randrange(99)}", f"f{rng.randrange(99)}.gz", "a"])
         new = rng.choice([root, *(path for path in plain if path.is_dir())]) / name
         old = rng.choice(files) if files else None
-        action = rng.choices(["add", "folder", "link", "edit", "copy", "rename", "chmod", "remove"], [12, 3, 1, 3, 2, 1, 1, 2])[0]
+        action = rng.choices(
+            ["add", "folder", "link", "edit", "copy", "rename", "chmod", "remove"], [12, 3, 1, 3, 2, 1, 1, 2]
+        )[0]
         if action in ("add", "folder", "link") or not old:
             _remove(new)
             if action == "folder":
