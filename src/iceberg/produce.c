@@ -13,6 +13,8 @@
 #define FAN_IN 8
 #define FULL_ENTRIES 4096
 #define FULL_BYTES (1 << 20)
+#define ADVISE_FROM_SNAPSHOTS 1000
+#define ADVISE_EVERY_SNAPSHOTS 100
 
 typedef struct producer {
     nl_ctx *ctx;
@@ -182,6 +184,31 @@ static nilas_status check_specs(const producer *p, nilas_error *err)
     return NILAS_OK;
 }
 
+static nilas_status note_number(void *lowest, const nl_data_file *file, nilas_error *err)
+{
+    (void)err;
+    *(int64_t *)lowest = NL_MIN(*(int64_t *)lowest, file->sequence_number);
+    return NILAS_OK;
+}
+
+/* Deletes older than all data are dropped, so before that happens the list's word is checked against the
+ * entries: a writer that overstated it would otherwise bring rows back. */
+static nilas_status find_oldest_data(producer *p, nilas_error *err)
+{
+    int64_t lowest = INT64_MAX;
+    for (size_t i = 0; i < p->list.len; i++)
+        if (nl_manifest_live_count(&p->list.items[i]))
+            lowest = NL_MIN(lowest, p->list.items[i].min_sequence_number);
+    bool matters = false;
+    for (size_t i = 0; i < p->old.len; i++)
+        matters |= p->old.items[i].has_deletes && p->old.items[i].min_sequence_number <= lowest;
+    p->min_data_sequence_number = matters ? lowest : 0;
+    for (size_t i = 0; matters && i < p->list.len; i++)
+        NL_TRY(nl_manifest_read(p->ctx, p->base, &p->list.items[i], 0, note_number,
+                                &p->min_data_sequence_number, err));
+    return NILAS_OK;
+}
+
 static nilas_status write_manifests(producer *p, nilas_error *err)
 {
     NL_TRY(check_specs(p, err));
@@ -189,11 +216,7 @@ static nilas_status write_manifests(producer *p, nilas_error *err)
     for (size_t i = 0; i < p->change->removed_count; i++)
         NL_TRY_ALLOC(nl_map_put(&p->removed, key_of(p, &p->change->removed[i]), NULL) && !p->key.failed);
     for (size_t i = 0; i < p->base->spec_count; i++) NL_TRY(write_group(p, &p->base->specs[i], false, err));
-    p->min_data_sequence_number = INT64_MAX;
-    for (size_t i = 0; i < p->list.len; i++)
-        if (nl_manifest_live_count(&p->list.items[i]))
-            p->min_data_sequence_number =
-                NL_MIN(p->min_data_sequence_number, p->list.items[i].min_sequence_number);
+    if (p->lost_data) NL_TRY(find_oldest_data(p, err));
     for (size_t i = 0; i < p->base->spec_count; i++) NL_TRY(write_group(p, &p->base->specs[i], true, err));
     for (size_t i = 0; i < p->removed.len; i++)
         if (!p->removed.entries[i].number)
@@ -277,6 +300,11 @@ nilas_status nl_produce(nl_ctx *ctx, const nl_metadata *base, const nl_snapshot_
     NL_CHECK(add_snapshot(&p, parent, updates, err));
     ref.snapshot_id = p.snapshot.id;
     if (!change->wap_id) NL_CHECK(nl_updates_set_ref(updates, &ref, err));
+    if (base->snapshot_count >= ADVISE_FROM_SNAPSHOTS && base->snapshot_count % ADVISE_EVERY_SNAPSHOTS == 0)
+        nl_ctx_message(ctx,
+                       "the table has over %zu snapshots, and each slows its commits; `nilas table expire` "
+                       "drops old ones",
+                       base->snapshot_count);
     if (out_snapshot_id) *out_snapshot_id = p.snapshot.id;
 cleanup:
     nl_manifest_list_free(&p.old);

@@ -37,7 +37,9 @@ def three(nilas):
 
 def test_the_log_is_newest_first(nilas, three):
     entries = table(nilas, "log")
-    assert [(e["snapshot_id"], e["parent_id"]) for e in entries] == list(zip(three[::-1], [three[1], three[0], None]))
+    assert [(e["snapshot_id"], e["parent_id"]) for e in entries] == list(
+        zip(three[::-1], [three[1], three[0], None])
+    )
     assert all(e["operation"] == "append" and 0 < e["snapshot_id"] < 2**53 for e in entries)
     lines = nilas("table", "log", T).stdout.splitlines()
     assert lines[1].split() == [str(three[2]), entries[0]["timestamp"], "append", "+1", "row", "main"]
@@ -59,11 +61,22 @@ def test_pyiceberg_reads_our_branches_and_tags(nilas, three, pyiceberg):
     table(nilas, "branch", "audit", "--at", "v1", "--max-snapshot-age", "1d", "--min-snapshots", 2)
     head = add(nilas, 9, "--table-branch", "audit")
     peer = pyiceberg(T)
-    assert {name: ref.snapshot_id for name, ref in peer.refs().items()} == {"main": three[2], "v1": three[0], "audit": head}
+    assert {name: ref.snapshot_id for name, ref in peer.refs().items()} == {
+        "main": three[2],
+        "v1": three[0],
+        "audit": head,
+    }
     assert (peer.refs()["v1"].snapshot_ref_type, peer.refs()["v1"].max_ref_age_ms) == ("tag", 7 * 86400000)
-    assert (peer.refs()["audit"].max_snapshot_age_ms, peer.refs()["audit"].min_snapshots_to_keep) == (86400000, 2)
+    assert (peer.refs()["audit"].max_snapshot_age_ms, peer.refs()["audit"].min_snapshots_to_keep) == (
+        86400000,
+        2,
+    )
     for name, rows in (("main", [1, 2, 3]), ("v1", [1]), ("audit", [1, 9])):
-        assert sorted(peer.scan().use_ref(name).to_arrow()["id"].to_pylist()) == rows == ids(nilas, "--as-of", name)
+        assert (
+            sorted(peer.scan().use_ref(name).to_arrow()["id"].to_pylist())
+            == rows
+            == ids(nilas, "--as-of", name)
+        )
     assert [entry.snapshot_id for entry in peer.history()] == three
 
 
@@ -71,7 +84,9 @@ def test_pyiceberg_reads_our_branches_and_tags(nilas, three, pyiceberg):
 def test_we_read_and_extend_the_branches_and_tags_of_pyiceberg(nilas, sql_catalog, pyiceberg, version):
     import pyarrow as pa
 
-    peer = sql_catalog.create_table(T, pa.schema([("id", pa.int64())]), properties={"format-version": version})
+    peer = sql_catalog.create_table(
+        T, pa.schema([("id", pa.int64())]), properties={"format-version": version}
+    )
     peer.append(pa.table({"id": [1]}))
     first = peer.current_snapshot().snapshot_id
     peer.manage_snapshots().create_tag(first, "v1").create_branch(first, "audit").commit()
@@ -79,7 +94,9 @@ def test_we_read_and_extend_the_branches_and_tags_of_pyiceberg(nilas, sql_catalo
     peer.append(pa.table({"id": [9]}), branch="audit")
     peer.manage_snapshots().create_branch(first, "old", min_snapshots_to_keep=3).commit()
     listed = nilas.json("table", "refs", peer.metadata_location)
-    assert {ref["name"]: ref["snapshot_id"] for ref in listed} == {k: v.snapshot_id for k, v in peer.refs().items()}
+    assert {ref["name"]: ref["snapshot_id"] for ref in listed} == {
+        k: v.snapshot_id for k, v in peer.refs().items()
+    }
     nilas("table", "register", T, peer.metadata_location)
     assert [ids(nilas, "--as-of", name) for name in ("main", "v1", "audit")] == [[1, 2], [1], [1, 9]]
     table(nilas, "cherry-pick", "audit")
@@ -169,7 +186,14 @@ def test_expiry_honours_each_refs_retention(nilas, three, pyiceberg):
 
 
 def test_expiry_takes_defaults_from_the_table_and_a_branchs_own_age_wins(nilas, three):
-    table(nilas, "alter", "--set", "history.expire.max-snapshot-age-ms=1", "--set", "history.expire.min-snapshots-to-keep=2")
+    table(
+        nilas,
+        "alter",
+        "--set",
+        "history.expire.max-snapshot-age-ms=1",
+        "--set",
+        "history.expire.min-snapshots-to-keep=2",
+    )
     table(nilas, "expire")
     assert log(nilas) == [three[2], three[1]]
     table(nilas, "branch", "main", "--max-snapshot-age", "1h")
@@ -205,7 +229,11 @@ def test_manifests_stay_few_and_every_file_stays_with_its_snapshot(nilas, pyiceb
     entries = [e for m in peer.current_snapshot().manifests(peer.io) for e in m.fetch_manifest_entry(peer.io)]
     assert sorted((e.sequence_number, e.snapshot_id) for e in entries) == list(enumerate(snapshots, 1))
     summary = peer.current_snapshot().summary
-    assert (summary["total-records"], summary["total-data-files"], summary["added-records"]) == ("70", "70", "1")
+    assert (summary["total-records"], summary["total-data-files"], summary["added-records"]) == (
+        "70",
+        "70",
+        "1",
+    )
     assert int(summary["total-files-size"]) == sum(e.data_file.file_size_in_bytes for e in entries)
 
 
@@ -216,7 +244,11 @@ def test_deletes_go_with_their_data_file(nilas, version):
     nilas("delete", T, "--where", "id = 1")
     nilas("delete", T, "--where", "id = 2")
     summary = table(nilas, "log")[0]["summary"]
-    assert [summary[f"total-{key}"] for key in ("data-files", "delete-files", "position-deletes")] == ["1", "0", "0"]
+    assert [summary[f"total-{key}"] for key in ("data-files", "delete-files", "position-deletes")] == [
+        "1",
+        "0",
+        "0",
+    ]
 
 
 def test_a_folder_of_ours_is_never_guessed(nilas, three, tmp_path):
@@ -252,7 +284,9 @@ def test_manifests_of_another_writer_in_many_blocks_read_alike(nilas, three, cod
             reader = fastavro.reader(file)
             records = list(reader)
         with path.open("wb") as file:
-            fastavro.writer(file, json.loads(reader.metadata["avro.schema"]), records, codec=codec, sync_interval=1)
+            fastavro.writer(
+                file, json.loads(reader.metadata["avro.schema"]), records, codec=codec, sync_interval=1
+            )
     assert ids(nilas) == [1, 2, 3]
 
 
@@ -273,7 +307,9 @@ def test_a_cut_off_manifest_list_or_metadata_file_is_named(nilas):
 def test_a_restored_table_has_true_paths_in_every_snapshot_and_still_merges(nilas, cli, duckdb, version):
     from support.engines import static_table
 
-    nilas.load(T, "id,part\n1,0\n2,0\n3,0\n4,1\n5,1\n6,1\n", "--partition-by", "part", "--format-version", version)
+    nilas.load(
+        T, "id,part\n1,0\n2,0\n3,0\n4,1\n5,1\n6,1\n", "--partition-by", "part", "--format-version", version
+    )
     earlier = nilas.json("delete", T, "--where", "id in (1, 4)")["snapshot_id"]
     nilas("branch", "dev")
     nilas("delete", T, "--where", "id = 2")
@@ -287,12 +323,18 @@ def test_a_restored_table_has_true_paths_in_every_snapshot_and_still_merges(nila
     restored("merge", "dev")
     location = restored.metadata_location(T)
     assert sorted(static_table(location).scan().to_arrow()["id"].to_pylist()) == [3, 6]
-    assert sorted(static_table(location).scan(snapshot_id=earlier).to_arrow()["id"].to_pylist()) == [2, 3, 5, 6]
+    assert sorted(static_table(location).scan(snapshot_id=earlier).to_arrow()["id"].to_pylist()) == [
+        2,
+        3,
+        5,
+        6,
+    ]
     assert duckdb.execute("SELECT id FROM iceberg_scan(?) ORDER BY id", [location]).fetchall() == [(3,), (6,)]
 
 
 @pytest.mark.parametrize(
-    "name", ["column_defaults", "spark_v1_inline_manifests", "v1_upgraded_to_v3", "hive_partition_type_promotion"]
+    "name",
+    ["column_defaults", "spark_v1_inline_manifests", "v1_upgraded_to_v3", "hive_partition_type_promotion"],
 )
 def test_real_tables_take_appends_on_two_branches(nilas, shared_data, name):
     nilas("table", "register", T, shared_data / "iceberg" / name)
@@ -303,3 +345,12 @@ def test_real_tables_take_appends_on_two_branches(nilas, shared_data, name):
         nilas.at(ref)("load", T, "row.parquet")
     nilas("merge", "dev")
     assert len(nilas.rows(T)) == count + 9
+
+
+def test_a_long_history_brings_advice(nilas, tmp_path):
+    add(nilas, 1)
+    metadata = json.loads(Path(nilas.metadata_location(T)).read_text())
+    metadata["snapshots"] += [{**metadata["snapshots"][0], "snapshot-id": n} for n in range(1, 999)]
+    nilas("table", "register", "db.long", nilas.file("long.metadata.json", json.dumps(metadata)))
+    advice = ["table expire" in nilas("load", "db.long", "-", input="id\n2\n").stderr for _ in range(3)]
+    assert advice == [False, True, False]

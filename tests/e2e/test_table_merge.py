@@ -88,7 +88,9 @@ def fork(nilas):
 
 BASE = [1, 2, 3, 4, 5, 6, 101, 102]
 PARTITIONED = ("--partition-by", "part")
-VERSIONS = pytest.mark.parametrize("version", [("--format-version", 2), ("--format-version", 3)], ids=["v2", "v3"])
+VERSIONS = pytest.mark.parametrize(
+    "version", [("--format-version", 2), ("--format-version", 3)], ids=["v2", "v3"]
+)
 
 
 def expect(*, plus=(), minus=()):
@@ -113,7 +115,10 @@ def test_appends_merge_as_appends_and_rewrite_no_data(nilas, fork, version):
     assert [(s["operation"], s["sequence_number"]) for s in log] == [("append", n) for n in range(6, 0, -1)]
     assert not {s["snapshot_id"] for s in log[:2]} & {s["snapshot_id"] for s in dev.table("log")}
     assert log[0]["summary"]["total-records"] == "12"
-    assert [entry.snapshot_id for entry in main.peer().history()][-2:] == [log[2]["snapshot_id"], log[0]["snapshot_id"]]
+    assert [entry.snapshot_id for entry in main.peer().history()][-2:] == [
+        log[2]["snapshot_id"],
+        log[0]["snapshot_id"],
+    ]
     if version[1] == 3:
         assert sorted(row["_row_id"] for row in nilas.rows(T, "--columns", "_row_id")) == list(range(12))
 
@@ -217,7 +222,12 @@ def test_upserts_of_different_keys_merge(fork, version):
     dev.add(9)
     main.merge()
     assert main.peer_ids() == expect(plus=[7, 8, 9])
-    assert [row for row in main.values() if row[1] != "old"] == [(1, "main"), (4, "dev"), (7, "main"), (8, "dev")]
+    assert [row for row in main.values() if row[1] != "old"] == [
+        (1, "main"),
+        (4, "dev"),
+        (7, "main"),
+        (8, "dev"),
+    ]
 
 
 @pytest.mark.parametrize(("target", "source"), [("upsert", "upsert"), ("add", "upsert"), ("upsert", "add")])
@@ -445,9 +455,17 @@ class TestShape:
         dev.alter("--widen", "n:long", "--add", "extra:string", "--drop", "junk", "--set", "b=2")
         dev.nilas.load(T, "id,v,n,extra\n8,x,5000000000,y\n")
         main.merge()
-        assert main.columns() == {"id": "long", "part": "long", "value": "string", "n": "long", "extra": "string"}
+        assert main.columns() == {
+            "id": "long",
+            "part": "long",
+            "value": "string",
+            "n": "long",
+            "extra": "string",
+        }
         wanted = [{"id": 8, "part": None, "value": "x", "n": 5000000000, "extra": "y"}]
-        assert nilas.rows(T, "--where", "id = 8") == main.peer().scan("id = 8").to_arrow().to_pylist() == wanted
+        assert (
+            nilas.rows(T, "--where", "id = 8") == main.peer().scan("id = 8").to_arrow().to_pylist() == wanted
+        )
         assert {"a": "1", "b": "2"}.items() <= main.table("show")["properties"].items()
 
     def test_identical_additions_merge(self, nilas, fork):
@@ -486,7 +504,11 @@ class TestShape:
     @pytest.mark.parametrize(
         ("target", "source", "reason"),
         [
-            (["--add", "x:int", "--add", "y:int"], ["--add", "z:int", "--add", "w:int", "--add", "x:int"], "named 'x'"),
+            (
+                ["--add", "x:int", "--add", "y:int"],
+                ["--add", "z:int", "--add", "w:int", "--add", "x:int"],
+                "named 'x'",
+            ),
             (["--rename", "v:a"], ["--rename", "v:b"], "different names"),
             (["--rename", "v:a"], ["--drop", "v"], "dropped column 'v'"),
             (["--drop", "v"], ["--rename", "v:a"], "altered column 'v'"),
@@ -552,7 +574,9 @@ class TestOtherEngines:
         self.delete_by_id(server, "main", [1, 2])
         main.merge()
         assert main.ids() == expect(plus=[7], minus=[1])
-        found = duckdb.execute("SELECT v FROM iceberg_scan(?) WHERE id < 3", [main.nilas.metadata_location(T)])
+        found = duckdb.execute(
+            "SELECT v FROM iceberg_scan(?) WHERE id < 3", [main.nilas.metadata_location(T)]
+        )
         assert found.fetchall() == [("again",)]
 
     def test_equality_deletes_on_the_source_conflict_with_rows_they_may_hit(self, server, fork):
