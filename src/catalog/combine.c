@@ -156,7 +156,8 @@ static nilas_status replay_table(combiner *merge, nl_view base, nl_view theirs, 
         versions[3] = nl_metadata_retain(versions[2]);
     else
         NL_CHECK(nl_slot_settle(ours, versions[2], &versions[3], err));
-    nl_replay_request request = {merge->how->mode, versions[0], versions[3], versions[1]};
+    nl_replay_request request = {merge->how->mode, versions[0], versions[3], versions[1],
+                                 merge->how->options->keep_added_rows};
     NL_CHECK(nl_replay(txn->ctx, &request, merge->how->writes, &result, err));
     out->history_replaced = result.history_replaced;
     out->record = result.metadata == versions[1] ? theirs : ours->base;

@@ -18,6 +18,8 @@ typedef struct nl_merge_options {
     bool squash;      /* One commit with one parent. */
     bool ff_only;
     bool dry_run;
+    /* Rows that one side added survive the other side's deletes and overwrites, where that would conflict. */
+    bool keep_added_rows;
     /* Names to take whole from the branch, or from the source. Each list ends with NULL, or is NULL. */
     const char *const *ours;
     const char *const *theirs;

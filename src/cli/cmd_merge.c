@@ -72,6 +72,7 @@ static nilas_status session_open(cli *cli, session *work, nilas_error *err)
                                        .squash = cli_flag(cli, "squash"),
                                        .ff_only = cli_flag(cli, "ff-only"),
                                        .dry_run = cli_flag(cli, "dry-run"),
+                                       .keep_added_rows = cli_flag(cli, "keep-added-rows"),
                                        .ours = repeated_values(cli, "ours", &work->arena),
                                        .theirs = repeated_values(cli, "theirs", &work->arena)};
     NL_TRY_ALLOC(!work->arena.failed);
@@ -175,6 +176,10 @@ static nilas_status run_check(cli *cli, nilas_error *err)
         .name = "theirs", .value = "TABLE", .help = "Take this table whole from the other side", \
         .repeats = true                                                                          \
     }
+#define KEEP_OPTION                                                                              \
+    {                                                                                            \
+        .name = "keep-added-rows", .help = "Let one side's new rows survive the other's deletes" \
+    }
 #define CHECK_OPTION                                                                               \
     {                                                                                              \
         .name = "check", .value = "FILE", .help = "Publish only if the result passes these checks" \
@@ -186,12 +191,13 @@ static const cli_option merge_options[] = {
     {.name = "ff-only", .help = "Only move the branch forward; else exit with 3"},
     DRY_RUN_OPTION,
     CHECK_OPTION,
+    KEEP_OPTION,
     OURS_OPTION,
     THEIRS_OPTION,
     {0},
 };
 
-static const cli_option pick_options[] = {DRY_RUN_OPTION, OURS_OPTION, THEIRS_OPTION, {0}};
+static const cli_option pick_options[] = {DRY_RUN_OPTION, KEEP_OPTION, OURS_OPTION, THEIRS_OPTION, {0}};
 
 const cli_command cli_merge_commands[] = {
     {.name = "merge",

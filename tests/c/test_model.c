@@ -49,6 +49,7 @@ typedef struct state {
 typedef struct change {
     set added;
     set removed;
+    set inverse; /* The change that reverts it, once any branch has: two reverts of it are one change. */
 } change;
 
 typedef struct commit {
@@ -111,13 +112,28 @@ static void take_in(model *m, state *into, size_t table, set changes)
     into->changes[table] = set_combine(m, into->changes[table], missing, true);
 }
 
+static set number_change(model *m, change made)
+{
+    set number = set_room(m, 1);
+    number.items[number.len++] = (int64_t)m->changes.len;
+    assert_true(NL_VEC_PUSH(&m->changes, made));
+    return number;
+}
+
 static void make_change(model *m, state *into, size_t table, change made)
 {
-    if (made.added.len + made.removed.len == 0) return;
-    int64_t *number = set_room(m, 1).items;
-    *number = (int64_t)m->changes.len;
-    assert_true(NL_VEC_PUSH(&m->changes, made));
-    take_in(m, into, table, (set){number, 1});
+    if (made.added.len + made.removed.len) take_in(m, into, table, number_change(m, made));
+}
+
+static void undo(model *m, state *into, size_t table, set changes)
+{
+    for (size_t i = changes.len; i--;) {
+        change done = m->changes.items[changes.items[i]];
+        if (!done.inverse.len)
+            done.inverse = number_change(m, (change){.added = done.removed, .removed = done.added});
+        m->changes.items[changes.items[i]] = done;
+        take_in(m, into, table, done.inverse);
+    }
 }
 
 static int compare_numbers(const void *a, const void *b)
@@ -198,7 +214,7 @@ static void load_rows(model *m, nl_txn *txn, size_t table, nl_load_mode mode, st
     nl_stream *stream = NULL;
     size_t count = 1 + pick(m, 3);
     size_t first = pick(m, KEYS);
-    change made = {set_room(m, count), set_room(m, now->rows[table].len)};
+    change made = {.added = set_room(m, count), .removed = set_room(m, now->rows[table].len)};
     bool written[KEYS] = {0};
     for (size_t i = 0; i < count; i++) {
         int64_t id = (int64_t)((first + i * PARTS) % KEYS);
@@ -357,16 +373,9 @@ static void step_pick_or_revert(model *m, size_t branch, size_t source)
     const state *before = &chosen->parent->state;
     state now = m->heads[branch]->state;
     TRACE(m, " %s %.8s", reverts ? "revert" : "pick", chosen->id);
-    for (size_t table = 0; table < TABLES; table++) {
-        set rows = chosen->state.rows[table];
-        if (reverts)
-            make_change(m, &now, table,
-                        (change){set_combine(m, before->rows[table], rows, false),
-                                 set_combine(m, rows, before->rows[table], false)});
-        else
-            take_in(m, &now, table,
-                    set_combine(m, chosen->state.changes[table], before->changes[table], false));
-    }
+    for (size_t table = 0; table < TABLES; table++)
+        (reverts ? undo : take_in)(
+            m, &now, table, set_combine(m, chosen->state.changes[table], before->changes[table], false));
     nilas_error error = {0};
     json_t *result = NULL;
     nilas_status status = (reverts ? nl_revert : nl_cherry_pick)(
