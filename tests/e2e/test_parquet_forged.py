@@ -109,6 +109,20 @@ def test_variants_and_geometries_keep_their_type_and_bytes(cli):
     assert "Geography(crs=srid:4269, algorithm=karney)" in str(written.schema)
 
 
+@pytest.mark.parametrize(("unit", "per_second"), [(1, 10**3), (2, 10**6), (3, 10**9)])
+def test_timestamps_of_twelve_bytes(cli, unit, per_second):
+    column = leaf("t", REQUIRED, f.FIXED, more={2: 12, 10: {8: {1: False, 2: {unit: {}}}}})
+
+    def stored(*seconds):
+        values = b"".join((s * per_second).to_bytes(12, "little", signed=True) for s in seconds)
+        return cli.file("t.parquet", one_column(page(values, 3), column=column))
+
+    cli("scan", stored(-1, 253402300799, -62135596800), "-o", "out.parquet")
+    times = [str(time) for time in pq.read_table(cli.cwd / "out.parquet")["t"].to_pylist()]
+    assert times == ["1969-12-31 23:59:59", "9999-12-31 23:59:59", "0001-01-01 00:00:00"]
+    assert "too far from 1970" in cli.fails("scan", stored(0, 0, 2**50))
+
+
 def nested(depth):
     return group("s", REQUIRED, nested(depth - 1)) if depth else X
 

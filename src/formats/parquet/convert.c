@@ -17,6 +17,20 @@ static int64_t int96_micros(const uint8_t *from)
     return (int64_t)(days * MICROS_PER_DAY + (uint64_t)(load_signed(from, 8) / 1000));
 }
 
+static nilas_status too_far(nilas_error *err)
+{
+    return nl_fail(err, NILAS_UNSUPPORTED, "a timestamp lies too far from 1970 for microseconds");
+}
+
+static bool wide_micros(const uint8_t *from, int unit, int64_t *out)
+{
+    nl_i128 time = (nl_i128)load_signed(from + 8, 4) * ((nl_i128)1 << 64) + nl_load_u64(from);
+    if (unit == NL_PQ_MILLIS) time *= 1000;
+    if (unit == NL_PQ_NANOS) time = time / 1000 - (time % 1000 < 0);
+    *out = (int64_t)time;
+    return time == *out;
+}
+
 static nilas_status convert_decimals(const nl_pq_node *leaf, const uint8_t *from, size_t width, size_t count,
                                      nl_i128 *to, nilas_error *err)
 {
@@ -50,7 +64,11 @@ nilas_status nl_pq_convert(const nl_pq_node *leaf, const uint8_t *from, size_t w
     case NL_PQ_FROM_MILLIS:
         for (size_t i = 0; i < count; i++)
             if (__builtin_mul_overflow(load_signed(from + i * width, width), 1000, &longs[i]))
-                return nl_fail(err, NILAS_UNSUPPORTED, "a timestamp lies too far from 1970 for microseconds");
+                return too_far(err);
+        break;
+    case NL_PQ_FROM_WIDE_TIMESTAMP:
+        for (size_t i = 0; i < count; i++)
+            if (!wide_micros(from + i * 12, leaf->unit, &longs[i])) return too_far(err);
         break;
     case NL_PQ_FROM_NANOS:
         for (size_t i = 0; i < count; i++) longs[i] = load_signed(from + i * 8, 8) / 1000;

@@ -89,6 +89,11 @@ static void become(nl_field *field, nl_pq_node *node, nl_kind kind, nl_pq_conver
     node->conversion = conversion;
 }
 
+static bool has_known_unit(const nl_pq_element *element)
+{
+    return element->unit >= NL_PQ_MILLIS && element->unit <= NL_PQ_NANOS;
+}
+
 static void type_int32(const nl_pq_element *element, nl_field *field, nl_pq_node *node)
 {
     field->kind = element->logical == NL_PQ_DATE ? NL_DATE : NL_INT;
@@ -99,17 +104,16 @@ static void type_int32(const nl_pq_element *element, nl_field *field, nl_pq_node
 
 static void type_int64(const nl_pq_element *element, nl_field *field, nl_pq_node *node)
 {
-    bool known_unit = element->unit >= NL_PQ_MILLIS && element->unit <= NL_PQ_NANOS;
     nl_pq_conversion to_micros = element->unit == NL_PQ_MILLIS ? NL_PQ_FROM_MILLIS : NL_PQ_AS_STORED;
     field->kind = NL_LONG;
     if (element->is_unsigned) {
         become(field, node, NL_DECIMAL, NL_PQ_FROM_UINT64);
         field->precision = UINT64_DIGITS;
-    } else if (element->logical == NL_PQ_TIME && known_unit) {
+    } else if (element->logical == NL_PQ_TIME && has_known_unit(element)) {
         become(field, node, NL_TIME, element->unit == NL_PQ_NANOS ? NL_PQ_FROM_NANOS : to_micros);
     } else if (element->logical == NL_PQ_TIMESTAMP && element->unit == NL_PQ_NANOS) {
         field->kind = element->utc ? NL_TIMESTAMPTZ_NS : NL_TIMESTAMP_NS;
-    } else if (element->logical == NL_PQ_TIMESTAMP && known_unit) {
+    } else if (element->logical == NL_PQ_TIMESTAMP && has_known_unit(element)) {
         become(field, node, element->utc ? NL_TIMESTAMPTZ : NL_TIMESTAMP, to_micros);
     }
 }
@@ -136,6 +140,9 @@ static void type_fixed(const nl_pq_element *element, nl_field *field, nl_pq_node
         field->kind = NL_UUID;
     } else if (element->logical == NL_PQ_FLOAT16 && element->type_length == 2) {
         become(field, node, NL_FLOAT, NL_PQ_FROM_FLOAT16);
+    } else if (element->logical == NL_PQ_TIMESTAMP && element->type_length == 12 && has_known_unit(element)) {
+        become(field, node, element->utc ? NL_TIMESTAMPTZ : NL_TIMESTAMP, NL_PQ_FROM_WIDE_TIMESTAMP);
+        node->unit = element->unit;
     } else {
         field->kind = NL_FIXED;
         field->length = element->type_length;

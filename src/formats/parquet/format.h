@@ -85,6 +85,7 @@ typedef enum nl_pq_conversion {
     NL_PQ_FROM_MILLIS,
     NL_PQ_FROM_NANOS,
     NL_PQ_FROM_INT96,
+    NL_PQ_FROM_WIDE_TIMESTAMP, /* 12 bytes, little-endian, that count the node's `unit`. */
     NL_PQ_FROM_FLOAT16
 } nl_pq_conversion;
 
@@ -103,6 +104,7 @@ typedef struct nl_pq_node {
     nl_pq_type type;
     size_t stored_width; /* 1 for booleans, which are bytes while coded; 0 for byte arrays. */
     nl_pq_conversion conversion;
+    int unit;
 } nl_pq_node;
 
 /* A schema's nodes. Starts as {0}. */
