@@ -61,6 +61,10 @@ static void *take(size_t size)
 void *nl_block_resize(void *block, size_t old_size, size_t used, size_t new_size)
 {
     void *fresh = take(new_size);
+    /* So that base/prefault.h can have it in huge pages from its start. */
+    if (!fresh && new_size >= NL_HUGE_PAGE_BYTES && slots_for(new_size) &&
+        posix_memalign(&fresh, NL_HUGE_PAGE_BYTES, new_size) != 0)
+        return NULL;
     /* A block of a size that is kept goes back for the next buffer that grows the same way. */
     if (!fresh && (!block || !slots_for(old_size))) return realloc(block, new_size);
     if (!fresh) fresh = malloc(new_size);

@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+#define NL_HUGE_PAGE_BYTES ((size_t)2 << 20)
+
 /* The size of block to ask for when `size` bytes are needed. */
 size_t nl_block_round(size_t size);
 /* Like realloc(), for rounded sizes; only the first `used` bytes are kept. */

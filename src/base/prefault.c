@@ -3,8 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/block.h"
+
 #define LEAST_BYTES ((size_t)128 << 10)
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 #ifdef MADV_POPULATE_WRITE
 /* For the whole units within the range. Advice that the kernel does not take only costs time. */
@@ -20,7 +21,7 @@ static void prefault(uint8_t *start, size_t len)
     uint8_t *last = start + len - page;
     unsigned char resident = 0;
     if (mincore(last - (uintptr_t)last % page, page, &resident) != 0 || resident & 1) return;
-    advise(start, len, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    advise(start, len, NL_HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     advise(start, len, page, MADV_POPULATE_WRITE);
 }
 #endif

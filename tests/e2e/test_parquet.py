@@ -2,9 +2,11 @@
 
 import datetime
 import decimal
+import itertools
 import json
 import random
 import zlib
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -30,6 +32,24 @@ def rewrite(cli):
     return run
 
 
+@pytest.fixture
+def store(nilas):
+    """Returns the data file of a new table with these rows. Exports use fewer encodings than tables do."""
+    names = (f"db.t{number}" for number in itertools.count())
+
+    def run(table, *properties, env=None, **options):
+        name, source = next(names), nilas.cwd / "in.parquet"
+        pq.write_table(table, source, **options)
+        if properties:
+            nilas("table", "create", name, "--schema", "x:double", "--format-version", 3)
+            nilas("table", "alter", name, *(f"--set=write.parquet.{setting}" for setting in properties))
+        nilas("load", name, source, "--format-version", 3, env=env)
+        (path,) = Path(nilas.json("table", "show", name)["location"]).rglob("*.parquet")
+        return path
+
+    return run
+
+
 def read(path):
     return pq.ParquetFile(path, page_checksum_verification=True).read()
 
@@ -39,7 +59,8 @@ def assert_same(path, table):
     got.validate(full=True)
     assert got.column_names == table.column_names
     for name in table.column_names:
-        assert got[name].equals(table[name]), name
+        kind = got[name].type  # A table's nested members are all optional.
+        assert got[name].equals(table[name].cast(kind) if pa.types.is_nested(kind) else table[name]), name
 
 
 def test_files_of_other_engines_give_their_answers(shared_data, rewrite, cli):
@@ -95,6 +116,21 @@ def test_every_codec(rewrite, codec):
     assert_same(rewrite(table, compression=codec, write_page_checksum=True), table)
 
 
+@pytest.mark.parametrize("codec", ["uncompressed", "snappy", "gzip", "zstd", "lz4", "brotli"])
+def test_a_tables_codec_and_sizes_are_honoured(store, codec):
+    table = pa.table({"x": [float(i) for i in range(1000)]})
+    path = store(table, f"compression-codec={codec}", "row-group-limit=400", "page-size-bytes=1000")
+    metadata = pq.read_metadata(path)
+    assert (metadata.num_row_groups, metadata.row_group(0).column(0).compression) == (3, codec.upper())
+    assert_same(path, table)
+
+
+def test_a_higher_level_gives_a_smaller_file(store):
+    table = pa.table({"x": [i * i % 50021 / 100 for i in range(20_000)]})
+    low, high = (store(table, f"compression-level={level}").stat().st_size for level in (-20, 15))
+    assert high < 0.9 * low
+
+
 def test_random_nested_schemas(rewrite):
     for seed in range(16):
         table = nested_table(seed, 150)
@@ -103,15 +139,15 @@ def test_random_nested_schemas(rewrite):
 
 
 @pytest.mark.parametrize("env", [None, PORTABLE])
-def test_rows_cross_pages_batches_and_groups(rewrite, env):
+def test_rows_cross_pages_batches_and_groups(rewrite, store, env):
     small = flat_table(9, 997).select(["bool", "long", "double", "large_decimal", "string"])
     small = small.append_column("nested", nested_table(2, 997)["c0"])
     table = pa.concat_tables([small] * 150).combine_chunks()
     table = table.append_column("unique", pa.array(range(len(table))).cast(pa.string()))
-    path = rewrite(table, env=env, row_group_size=100_000, data_page_size=50_000)
+    path = store(table, env=env, row_group_size=100_000, data_page_size=50_000)
     assert pq.read_metadata(path).num_row_groups == 2
     assert_same(path, table)
-    assert_same(rewrite(path.rename(path.with_name("ours.parquet")), env=env), table)
+    assert_same(rewrite(path, env=env), table)
 
 
 def test_types_that_iceberg_lacks_are_widened(rewrite):
@@ -149,15 +185,17 @@ def test_a_value_that_cannot_be_widened_is_refused(cli, column, cause):
     assert cause in message
 
 
-def test_duckdb_and_polars_read_each_encoding_that_is_chosen(rewrite, duckdb):
+def test_duckdb_and_polars_read_each_encoding_that_is_chosen(store, rewrite, duckdb, tmp_path):
     r = random.Random(1)
     used = set()
     for table in (flat_table(3, 3000), flat_table(4, 3000, distinct=20), nested_table(5, 300), flat_table(6, 3)):
         table = table.append_column("walk", pa.array([1000 + r.random() for _ in range(len(table))]))
-        path = rewrite(table)
+        path = store(table)
+        assert_same(path, table)
+        assert_same(rewrite(path), table)
         first = pq.read_metadata(path).row_group(0)
         used |= {name for i in range(first.num_columns) for name in first.column(i).encodings}
-        theirs = path.with_name("in.parquet")
+        theirs = tmp_path / "in.parquet"
         assert pl.read_parquet(path).select(pl.exclude("uuid")).equals(pl.read_parquet(theirs).select(pl.exclude("uuid")))
         query = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?)"
         assert duckdb.execute(query, [str(path)]).fetchall() == duckdb.execute(query, [str(theirs)]).fetchall()
@@ -180,7 +218,7 @@ def test_bounds_hide_no_rows_from_a_filter(rewrite, duckdb):
     assert len(pq.read_table(path, filters=[("s", "==", long_text + "z")])) == 1
 
 
-def test_files_are_no_larger_than_duckdbs(rewrite, duckdb, tmp_path):
+def test_files_are_no_larger_than_duckdbs(store, duckdb, tmp_path):
     theirs = tmp_path / "duckdb.parquet"
     duckdb.execute(
         """COPY (SELECT i, 'c' || hash(i) % 5000 AS c, md5(i::VARCHAR) AS h, hash(i, 1) % 10000000 / 100 AS x,
@@ -188,6 +226,6 @@ def test_files_are_no_larger_than_duckdbs(rewrite, duckdb, tmp_path):
            TO ? (FORMAT parquet, PARQUET_VERSION v2, COMPRESSION zstd, COMPRESSION_LEVEL 1)""",
         [str(theirs)],
     )
-    ours = rewrite(theirs)
+    ours = store(pq.read_table(theirs))
     assert_same(ours, pq.read_table(theirs))
     assert ours.stat().st_size <= 1.05 * theirs.stat().st_size

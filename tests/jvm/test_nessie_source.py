@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -14,6 +16,13 @@ from pyiceberg.io import load_file_io
 from support import needs, processes
 from support.paths import TOOLS
 from support.s3 import ACCESS_KEY, REGION, SECRET_KEY, S3
+
+
+def java_21():
+    for release in Path("/usr/lib/jvm").glob("*/release"):
+        if int(re.findall(r'JAVA_VERSION="(\d+)', release.read_text())[0]) >= 21:
+            return release.with_name("bin") / "java"
+    pytest.skip("Nessie needs Java 21 or later in /usr/lib/jvm")
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +55,7 @@ def nessie(s3, tmp_path):
         "keys.name": ACCESS_KEY,
         "keys.secret": SECRET_KEY,
     }
-    command = ["java", "-XX:TieredStopAtLevel=1", *(f"-D{k}={v}" for k, v in settings.items()), "-jar", jars[0]]
+    command = [java_21(), "-XX:TieredStopAtLevel=1", *(f"-D{k}={v}" for k, v in settings.items()), "-jar", jars[0]]
     url = f"http://127.0.0.1:{port}/iceberg"
     with (tmp_path / "nessie.log").open("w") as log:
         process = subprocess.Popen(
