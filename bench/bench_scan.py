@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 import inputs
 from harness import MIB, Bench, Sample, measure, nilas, python
-from support.paths import BUILD
+from support.paths import BUILD, built
 
 ROWS = 5_000_000
 
@@ -45,14 +45,14 @@ print(time.perf_counter() - start)"""
 
 
 def zstd_alone(mode: str, files: list[Path]) -> Callable[[], Sample]:
-    return lambda: Sample(float(measure(BUILD / "zstd_pages", mode, *files).stdout))
+    return lambda: Sample(float(measure(built("zstd_pages"), mode, *files).stdout))
 
 
-def load(bench: Bench, name: str, files: list[Path]) -> tuple[Path, list[Path]]:
+def load(bench: Bench, name: str, files: list[Path], *flags: str) -> tuple[Path, list[Path]]:
     """Returns the new table's metadata file and data files."""
     warehouse = bench.folder(name)
     nilas("init", warehouse)
-    nilas("load", "db.events", *files, "-w", warehouse)
+    nilas("load", "db.events", *files, "-w", warehouse, *flags)
     return next(warehouse.rglob("*.metadata.json")), sorted(warehouse.rglob("*.parquet"))
 
 
@@ -72,6 +72,9 @@ def run(bench: Bench) -> None:
     pq.write_table(pq.read_table(files), foreign, compression="zstd", compression_level=1)
     given_files = [name for name in PEERS if "files" in name]
     against_peers(bench, "The same rows in a file that PyArrow wrote", foreign, [foreign], rows, given_files)
+
+    flights = load(bench, "scan-flights", [inputs.flights(bench.folder("flights"))], "--null", "NA")
+    against_peers(bench, "Scan to Arrow: flights, 336,776 rows", *flights, 336_776, list(PEERS))
 
     big_table, big_files = load(bench, "scan-big", files * 10)
     best = bench.race(

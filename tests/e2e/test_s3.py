@@ -263,7 +263,7 @@ s3 =\n  endpoint_url = {s3.endpoint}/\nsqs =\n  endpoint_url = no-url\n[profile 
 @pytest.mark.parametrize(
     ("location", "env", "cause"),
     [
-        ("s3://lake/absent", {}, "no Iceberg table"),
+        ("s3://lake/absent.parquet", {}, "no such object"),
         ("s3://no-bucket/x.parquet", {}, "create the bucket"),
         ("s3://bad bucket/x.parquet", {}, "no name for a bucket"),
         ("s3://lake/x.parquet", NO_KEYS, "no credentials were found"),
