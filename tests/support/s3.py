@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -20,6 +21,10 @@ WEED = TOOLS / "bin" / "weed"
 ACCESS_KEY = "nilas-test"
 SECRET_KEY = "a/secret+that-is-longer-than-one-block-of-sha-256-so-it-is-hashed-first"
 REGION = "us-east-1"
+
+# The AWS SDK in PyArrow would ask the instance metadata service for defaults, even with all settings given.
+# Programs that the tests start inherit this too.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 class S3:
@@ -47,7 +52,6 @@ class S3:
             "AWS_PROFILE": "default",
             "AWS_CONFIG_FILE": str(self.folder / "absent"),
             "AWS_SHARED_CREDENTIALS_FILE": str(self.folder / "absent"),
-            "AWS_EC2_METADATA_DISABLED": "true",
             "no_proxy": "127.0.0.1",
         }
         self.properties = {
