@@ -194,13 +194,6 @@ static void put_text(nl_buf *out, const nl_draft *draft, bool base_is_saved)
     nl_buf_put_u8(out, '}');
 }
 
-static nilas_status default_take(json_t *json, const char *key, json_t *value, nilas_error *err)
-{
-    if (!json_object_get(json, key)) return nl_edit_set_take(json, key, value, err);
-    json_decref(value);
-    return NILAS_OK;
-}
-
 /* Sets the members that follow from the others, or that the format version requires. */
 static nilas_status complete(nl_draft *draft, nilas_error *err)
 {
@@ -212,14 +205,15 @@ static nilas_status complete(nl_draft *draft, nilas_error *err)
     if (base && nl_stored_of(base)->moved && strcmp(nl_json_str(json, "location", ""), base->location) == 0)
         NL_TRY(nl_draft_move(draft, base->folder, err));
     if (!base) {
-        NL_TRY(default_take(json, "partition-specs", json_pack("[{s:i,s:[]}]", "spec-id", 0, "fields"), err));
-        NL_TRY(default_take(json, "default-spec-id", json_integer(0), err));
+        NL_TRY(nl_edit_default_take(json, "partition-specs",
+                                    json_pack("[{s:i,s:[]}]", "spec-id", 0, "fields"), err));
+        NL_TRY(nl_edit_default_take(json, "default-spec-id", json_integer(0), err));
     } else {
-        NL_TRY(default_take(json, "last-partition-id", json_integer(base->last_partition_id), err));
+        NL_TRY(nl_edit_default_take(json, "last-partition-id", json_integer(base->last_partition_id), err));
     }
     int64_t version = nl_json_int(json, "format-version", 0);
-    if (version >= 2) NL_TRY(default_take(json, "last-sequence-number", json_integer(0), err));
-    if (version >= 3) NL_TRY(default_take(json, "next-row-id", json_integer(0), err));
+    if (version >= 2) NL_TRY(nl_edit_default_take(json, "last-sequence-number", json_integer(0), err));
+    if (version >= 3) NL_TRY(nl_edit_default_take(json, "next-row-id", json_integer(0), err));
     if (!json_object_get(json, "table-uuid")) {
         char uuid[NL_UUID_TEXT_SIZE];
         nl_uuid_random(uuid);

@@ -71,6 +71,13 @@ nilas_status nl_edit_set_take(json_t *document, const char *key, json_t *value, 
     return NILAS_OK;
 }
 
+nilas_status nl_edit_default_take(json_t *document, const char *key, json_t *value, nilas_error *err)
+{
+    if (!json_object_get(document, key)) return nl_edit_set_take(document, key, value, err);
+    json_decref(value);
+    return NILAS_OK;
+}
+
 static json_t *replace_take(json_t *document, const char *key, json_t *value)
 {
     return json_object_set_new(document, key, value) == 0 ? value : NULL;

@@ -26,6 +26,8 @@ bool nl_json_same_member(const json_t *a, const json_t *b, const char *key);
 bool nl_json_same_items(const json_t *a, const json_t *b, const char *const *keys, size_t key_count);
 
 nilas_status nl_edit_set_take(json_t *document, const char *key, json_t *value, nilas_error *err);
+/* The same, unless `document` has that member. */
+nilas_status nl_edit_default_take(json_t *document, const char *key, json_t *value, nilas_error *err);
 /* The list or object `key` of `document`, made its own to change; a missing one is made. NULL without memory.
  */
 json_t *nl_edit_list(json_t *document, const char *key);

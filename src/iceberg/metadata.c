@@ -1,6 +1,7 @@
 /* Reading table metadata. One pass over the text indexes the snapshots and sets the logs aside; only the
  * small remainder becomes a JSON tree, which is then brought into the shape of v2. */
 #include "base/str.h"
+#include "iceberg/edit.h"
 #include "iceberg/json_text.h"
 #include "iceberg/stored.h"
 
@@ -128,39 +129,40 @@ static nilas_status parse_leniently(nl_stored *stored, nilas_error *err)
     return parse_text(stored, err);
 }
 
-static bool default_take(json_t *json, const char *key, json_t *value)
-{
-    if (!json_object_get(json, key)) return json_object_set_new(json, key, value) == 0;
-    json_decref(value);
-    return true;
-}
-
-/* Fills in what v1 lets a writer leave out. False when memory ran out. */
-static bool bring_to_v2_shape(json_t *json)
+static nilas_status list_v1_members(json_t *json, nilas_error *err)
 {
     json_t *schema = json_object_get(json, "schema");
     json_t *spec = json_object_get(json, "partition-spec");
-    bool ok = true;
-    if (json_is_object(schema))
-        ok = default_take(schema, "schema-id", json_integer(0)) &&
-             default_take(json, "schemas", json_pack("[O]", schema)) &&
-             default_take(json, "current-schema-id", json_integer(nl_json_int(schema, "schema-id", 0)));
-    if (spec)
-        ok = ok &&
-             default_take(json, "partition-specs", json_pack("[{s:i,s:O}]", "spec-id", 0, "fields", spec)) &&
-             default_take(json, "default-spec-id", json_integer(0));
+    if (json_is_object(schema)) {
+        NL_TRY(nl_edit_default_take(schema, "schema-id", json_integer(0), err));
+        NL_TRY(nl_edit_default_take(json, "schemas", json_pack("[O]", schema), err));
+        NL_TRY(nl_edit_default_take(json, "current-schema-id",
+                                    json_integer(nl_json_int(schema, "schema-id", 0)), err));
+    }
+    if (spec) {
+        NL_TRY(nl_edit_default_take(json, "partition-specs",
+                                    json_pack("[{s:i,s:O}]", "spec-id", 0, "fields", spec), err));
+        NL_TRY(nl_edit_default_take(json, "default-spec-id", json_integer(0), err));
+    }
     json_object_del(json, "schema");
     json_object_del(json, "partition-spec");
-    if (!json_object_get(json, "sort-orders"))
-        ok = ok && default_take(json, "sort-orders", json_pack("[{s:i,s:[]}]", "order-id", 0, "fields"));
-    ok = ok && default_take(json, "default-sort-order-id", json_integer(0)) &&
-         default_take(json, "properties", json_object()) && default_take(json, "refs", json_object());
+    return NILAS_OK;
+}
+
+/* Fills in what v1 lets a writer leave out. */
+static nilas_status bring_to_v2_shape(json_t *json, nilas_error *err)
+{
+    NL_TRY(list_v1_members(json, err));
+    NL_TRY(
+        nl_edit_default_take(json, "sort-orders", json_pack("[{s:i,s:[]}]", "order-id", 0, "fields"), err));
+    NL_TRY(nl_edit_default_take(json, "default-sort-order-id", json_integer(0), err));
+    NL_TRY(nl_edit_default_take(json, "properties", json_object(), err));
+    NL_TRY(nl_edit_default_take(json, "refs", json_object(), err));
     json_t *refs = json_object_get(json, "refs");
     json_int_t current = nl_json_int(json, "current-snapshot-id", NL_NO_SNAPSHOT);
-    if (current != NL_NO_SNAPSHOT && json_is_object(refs) && !json_object_get(refs, NL_MAIN_BRANCH))
-        ok = ok && default_take(refs, NL_MAIN_BRANCH,
-                                json_pack("{s:I,s:s}", "snapshot-id", current, "type", "branch"));
-    return ok;
+    if (current == NL_NO_SNAPSHOT || !json_is_object(refs)) return NILAS_OK;
+    return nl_edit_default_take(refs, NL_MAIN_BRANCH,
+                                json_pack("{s:I,s:s}", "snapshot-id", current, "type", "branch"), err);
 }
 
 static size_t slot_of(const nl_stored *stored, int64_t id)
@@ -349,7 +351,7 @@ nilas_status nl_stored_build_take(nl_buf *text, json_t *json, const char *file, 
     metadata->file = nl_arena_str(&stored->arena, file ? file : "");
     NL_CHECK_ALLOC(metadata->file && !stored->text.failed && keep_roots(stored, roots));
     NL_CHECK(json ? split(stored, NULL, err) : parse_leniently(stored, err));
-    NL_CHECK_ALLOC(bring_to_v2_shape((json_t *)metadata->json));
+    NL_CHECK(bring_to_v2_shape((json_t *)metadata->json, err));
     NL_CHECK(read_scalars(metadata, err));
     NL_CHECK(index_snapshots(stored, err));
     NL_CHECK(read_schemas(stored, err));

@@ -155,7 +155,9 @@ static nilas_status key_columns(const nl_replayer *replay, nl_view ids, nl_field
         int64_t id = -1;
         nl_parse_i64(nl_view_of(ids.data + start, end - start), &id);
         const nl_field *field = nl_metadata_field(replay->table, (int32_t)id);
-        if (!field) return nl_conflict(err, "an upsert's key column is missing on the other side");
+        if (!field || nl_replay_field_id(replay, field->id) != field->id)
+            return nl_conflict(err, "an upsert's key column, with field id %d, is not the same on both sides",
+                               (int)id);
         nl_field *column = nl_field_add_take(columns, nl_field_copy(field));
         NL_TRY_ALLOC(column);
         column->required = false;

@@ -355,6 +355,25 @@ static void cancel_reverted(nl_side *side)
     }
 }
 
+/* A target that lacks changes of the base, as when one commit of several is picked, may hold keys that the
+ * base had lost. To the source's upserts that is as if it had reverted those changes. */
+static nilas_status add_shortfall(nl_replayer *replay, nilas_error *err)
+{
+    bool upserts = false;
+    bool lacks = false;
+    for (size_t i = 0; i < replay->source.steps.len; i++)
+        upserts |= nl_step_has(&replay->source.steps.items[i], "u");
+    for (size_t i = 0; i < replay->base.lineage.changes.len; i++) {
+        const nl_change *change = &replay->base.lineage.changes.items[i];
+        lacks |=
+            change->kind != NL_CHANGE_REWRITE && !nl_lineage_has(&replay->target.lineage, change->origin);
+    }
+    if (!upserts || !lacks || !replay->base.readable) return NILAS_OK;
+    nl_step *step = new_step(&replay->target, replay->base.version, replay->target.version);
+    NL_TRY_ALLOC(step && NL_VEC_PUSH(&step->changes, (nl_change){.kind = NL_CHANGE_REVERT}));
+    return read_files(replay->ctx, step, err);
+}
+
 static bool only_appended(const nl_replayer *replay, const nl_side *side)
 {
     for (size_t i = 0; i < side->lineage.changes.len; i++) {
@@ -386,5 +405,5 @@ nilas_status nl_replay_read_steps(nl_replayer *replay, nilas_error *err)
     if (!plain) NL_TRY(read_target(replay, err));
     cancel_reverted(&replay->source);
     cancel_reverted(&replay->target);
-    return NILAS_OK;
+    return add_shortfall(replay, err);
 }

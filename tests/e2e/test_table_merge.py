@@ -251,6 +251,15 @@ def test_one_old_key_on_both_sides_conflicts(fork):
     main.refuses("id=1")
 
 
+@pytest.mark.parametrize("gone", [[1], [1, 2, 3]], ids=["rows", "file"])
+def test_an_upsert_picked_without_the_delete_before_it_conflicts(nilas, fork, gone):
+    main, dev = fork()
+    dev.delete(*gone)
+    main.refuses("id=1", "cherry-pick", dev.upsert(1))
+    nilas("cherry-pick", dev.upsert(9))
+    assert main.ids() == expect(plus=[9])
+
+
 def test_a_replayed_upsert_is_still_an_upsert(nilas, fork):
     main, dev = fork()
     nilas("branch", "late")
