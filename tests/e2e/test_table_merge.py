@@ -148,6 +148,8 @@ def test_a_delete_conflicts_with_an_append_to_its_partition(fork, deleter, optio
     (dev if deleter == "source" else main).delete(1)
     (main if deleter == "source" else dev).add(7)
     main.refuses("partition part=0" if options else f"the {deleter} deleted or overwrote rows")
+    main.merge("--keep-added-rows")
+    assert main.ids() == expect(plus=[7], minus=[1])
 
 
 @VERSIONS
