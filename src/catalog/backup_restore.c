@@ -59,7 +59,8 @@ static nilas_status copy_one(void *arg, size_t index, nilas_error *err)
     if (status == NILAS_OK) status = nl_backup_copy(job->ctx, from, sink, err);
     nl_sink_close(sink);
     free(to);
-    return status;
+    /* The loss of one data file must not cost all the others; check_restored() reports it. */
+    return status == NILAS_NOT_FOUND ? NILAS_OK : status;
 }
 
 static nilas_status rewrite_table(restoration *job, nl_rewriter *rewriter, const char *file, nilas_error *err)
@@ -138,6 +139,16 @@ cleanup:
     return status;
 }
 
+static nilas_status check_restored(nl_ctx *ctx, const char *folder, nilas_error *err)
+{
+    nl_catalog *catalog = NULL;
+    NL_TRY(nl_catalog_open(folder, &catalog, err));
+    nilas_status status = nl_fsck(ctx, catalog, NULL, err);
+    if (status == NILAS_CHECK_FAILED) nl_error_prefix(err, "the warehouse is restored, but not whole");
+    nl_catalog_close(catalog);
+    return status;
+}
+
 nilas_status nl_backup_restore(nl_ctx *ctx, const char *backup, const char *folder, const char *storage,
                                nilas_error *err)
 {
@@ -161,5 +172,5 @@ cleanup:
     nl_arena_free(&job.saved.arena);
     nl_arena_free(&job.restored.arena);
     json_decref(job.settings);
-    return status;
+    return status == NILAS_OK ? check_restored(ctx, folder, err) : status;
 }

@@ -4,13 +4,17 @@
 
 #define SET_COUNT 1024
 #define WAYS 2
-/* Of JSON text; the parsed forms take a few times that. */
-#define BUDGET_BYTES ((size_t)32 << 20)
+#define BUDGET_BYTES ((size_t)6 << 20)
+/* What a parsed version takes beside its text, roughly. */
+#define OVERHEAD_BYTES ((size_t)24 << 10)
+/* So many stay whatever their size, since large tables gain the most. */
+#define MIN_ENTRIES 4
 
-/* The versions of one table share a set, so each commit pushes out the versions that it made obsolete and
- * not other tables. The most recently used comes first. */
+/* The versions of one table share a set, so they push out each other and not other tables. The most recently
+ * used comes first. */
 struct nl_metadata_cache {
     nl_metadata *sets[SET_COUNT][WAYS];
+    size_t entries;
     size_t bytes;
     size_t hand; /* Where the next eviction for the budget starts. */
 };
@@ -29,7 +33,9 @@ static void move_to_front(nl_metadata **set, size_t way)
 
 static void evict(struct nl_metadata_cache *cache, nl_metadata **place)
 {
-    if (*place) cache->bytes -= (*place)->text.len;
+    if (!*place) return;
+    cache->entries--;
+    cache->bytes -= (*place)->text.len + OVERHEAD_BYTES;
     nl_metadata_release(*place);
     *place = NULL;
 }
@@ -45,19 +51,24 @@ static nl_metadata *find(struct nl_metadata_cache *cache, const char *file)
     return NULL;
 }
 
-void nl_metadata_cache_put(nl_catalog *catalog, const nl_metadata *metadata)
+void nl_metadata_cache_put(nl_catalog *catalog, const nl_metadata *metadata, const char *obsolete)
 {
     nl_catalog_lock(catalog);
     if (!catalog->metadata_cache) catalog->metadata_cache = calloc(1, sizeof *catalog->metadata_cache);
     struct nl_metadata_cache *cache = catalog->metadata_cache;
+    if (obsolete && find(cache, obsolete)) evict(cache, set_of(cache, obsolete));
     if (cache && !find(cache, metadata->file)) {
         nl_metadata **set = set_of(cache, metadata->file);
-        evict(cache, &set[WAYS - 1]);
-        for (; cache->bytes && cache->bytes + metadata->text.len > BUDGET_BYTES; cache->hand++)
+        size_t way = 0;
+        while (way < WAYS - 1 && set[way]) way++;
+        evict(cache, &set[way]);
+        for (; cache->entries >= MIN_ENTRIES && cache->bytes + metadata->text.len > BUDGET_BYTES;
+             cache->hand++)
             evict(cache, &cache->sets[cache->hand % SET_COUNT][WAYS - 1 - cache->hand / SET_COUNT % WAYS]);
-        set[WAYS - 1] = nl_metadata_retain(metadata);
-        cache->bytes += metadata->text.len;
-        move_to_front(set, WAYS - 1);
+        set[way] = nl_metadata_retain(metadata);
+        cache->entries++;
+        cache->bytes += metadata->text.len + OVERHEAD_BYTES;
+        move_to_front(set, way);
     }
     nl_catalog_unlock(catalog);
 }
@@ -81,6 +92,6 @@ nilas_status nl_catalog_load_metadata(nl_ctx *ctx, nl_catalog *catalog, const ch
     if (status == NILAS_NOT_FOUND)
         return nl_fail(err, NILAS_CORRUPT, "%s is missing; `nilas fsck` lists what else is",
                        metadata_location);
-    if (status == NILAS_OK) nl_metadata_cache_put(catalog, *out);
+    if (status == NILAS_OK) nl_metadata_cache_put(catalog, *out, NULL);
     return status;
 }

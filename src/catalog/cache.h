@@ -4,8 +4,8 @@
 
 #include "catalog/handle.h"
 
-/* Retains `metadata`, if there is room. */
-void nl_metadata_cache_put(nl_catalog *catalog, const nl_metadata *metadata);
+/* Retains `metadata`, and lets go of the version in the file `obsolete`, which may be NULL. */
+void nl_metadata_cache_put(nl_catalog *catalog, const nl_metadata *metadata, const char *obsolete);
 void nl_metadata_cache_free(struct nl_metadata_cache *cache);
 
 #endif

@@ -92,8 +92,7 @@ static nilas_status keep_meta(nl_txn *txn, const json_t *meta, const char **out,
     if (!meta) return NILAS_OK;
     if (!json_is_object(meta))
         return nl_fail(err, NILAS_INVALID, "a commit's meta must be an object of strings");
-    json_object_foreach((json_t *)meta, key, value)
-    {
+    json_object_foreach ((json_t *)meta, key, value) {
         if (!json_is_string(value) || strlen(json_string_value(value)) != json_string_length(value))
             return nl_fail(err, NILAS_INVALID, "the meta '%.200s' is not text", key);
     }
@@ -147,6 +146,17 @@ static nilas_status commit_in_turn(nl_publication *publication, const char *mess
     return nl_fail(err, NILAS_CONFLICT, "branch '%s' keeps moving; try again", txn->branch);
 }
 
+static void cache_new_versions(nl_txn *txn)
+{
+    for (size_t i = 0; i < txn->slots.len; i++) {
+        const nl_slot *slot = nl_txn_slot_at(txn, i);
+        nl_entry old = {0};
+        if (!slot->metadata) continue;
+        (void)nl_record_decode(txn->catalog, slot->key, slot->base, &txn->arena, &old, NULL);
+        nl_metadata_cache_put(txn->catalog, slot->metadata, old.metadata_location);
+    }
+}
+
 nilas_status nl_txn_commit(nl_txn *txn, const nl_commit_options *options, nl_commit_result *out,
                            nilas_error *err)
 {
@@ -161,9 +171,7 @@ nilas_status nl_txn_commit(nl_txn *txn, const nl_commit_options *options, nl_com
     txn->finished = true;
     nilas_status status = commit_in_turn(&publication, options->message, err);
     bool changed = status == NILAS_OK && publication.may_have_landed;
-    for (size_t i = 0; changed && i < txn->slots.len; i++)
-        if (nl_txn_slot_at(txn, i)->metadata)
-            nl_metadata_cache_put(txn->catalog, nl_txn_slot_at(txn, i)->metadata);
+    if (changed) cache_new_versions(txn);
     nl_locks_drop_names(&txn->locks);
     if (changed && strcmp(txn->branch, NL_MAIN_BRANCH) == 0)
         nl_hints_follow(txn->ctx, txn->catalog, &publication.head.root, &publication.result.root);

@@ -30,7 +30,8 @@ nilas_status nl_fsck(nl_ctx *ctx, nl_catalog *catalog, json_t **out, nilas_error
  * registered tables that lie outside the warehouse, and are not copied. */
 nilas_status nl_backup(nl_ctx *ctx, nl_catalog *catalog, const char *destination, json_t **out,
                        nilas_error *err);
-/* nl_catalog_init() from a backup: the same commits, with every stored path leading to the new place. */
+/* nl_catalog_init() from a backup: the same commits, with every stored path leading to the new place.
+ * NILAS_CHECK_FAILED: the warehouse was made, but nl_fsck() finds data files missing or cut short. */
 nilas_status nl_backup_restore(nl_ctx *ctx, const char *backup, const char *folder, const char *storage,
                                nilas_error *err);
 
