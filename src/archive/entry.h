@@ -92,6 +92,17 @@ void nl_buf_put_entry_path(nl_buf *buf, const char *path, bool exact);
 #define NL_ARC_ENTRY_NAME_SIZE 512
 const char *nl_arc_entry_name(const char *path, char out[NL_ARC_ENTRY_NAME_SIZE]);
 
+/* "cannot VERB FOLDER/PATH: strerror(errno)" */
+static inline nilas_status nl_arc_fail_errno(const char *verb, const char *folder, const char *path,
+                                             nilas_error *err)
+{
+    char name[NL_ARC_ENTRY_NAME_SIZE];
+    int code = errno;
+    nl_arc_entry_name(path, name);
+    errno = code;
+    return nl_fail_errno(err, "cannot %s %s/%s", verb, folder, name);
+}
+
 /* Appends the record; `previous` is the path before it in the page, or "". */
 void nl_arc_entry_encode(const nl_arc_entry *entry, const char *previous, nl_buf *out);
 /* Reads and checks a record. False with `arena->failed` unset means that it is malformed. */

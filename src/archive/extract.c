@@ -51,15 +51,6 @@ typedef struct parent {
         "", 0, -1 \
     }
 
-static nilas_status failed(const extractor *x, const char *path, nilas_error *err)
-{
-    char name[NL_ARC_ENTRY_NAME_SIZE];
-    int code = errno;
-    nl_arc_entry_name(path, name);
-    errno = code;
-    return nl_fail_errno(err, "cannot write %s/%s", x->folder, name);
-}
-
 static void leave(parent *at)
 {
     if (at->len) close(at->fd);
@@ -77,7 +68,7 @@ static int open_folder(int above, const char *name, mode_t mode)
 static nilas_status folder_failed(const extractor *x, const char *path, nilas_error *err)
 {
     char name[NL_ARC_ENTRY_NAME_SIZE];
-    if (errno != ENOTDIR && errno != ELOOP) return failed(x, path, err);
+    if (errno != ENOTDIR && errno != ELOOP) return nl_arc_fail_errno("write", x->folder, path, err);
     return nl_fail(err, NILAS_EXISTS,
                    "cannot write %s/%s: a link or a file stands where it needs a folder, and links are never "
                    "followed; remove that, or extract into another folder",
@@ -120,8 +111,9 @@ static nilas_status set_attributes(extractor *x, int fd, const nl_arc_entry *ent
         mode &= ~(mode_t)SET_ID_BITS;
         x->dropped_set_id = true;
     }
-    return fchmod(fd, mode) == 0 && futimens(fd, TIMES_OF(entry)) == 0 ? NILAS_OK
-                                                                       : failed(x, entry->path, err);
+    return fchmod(fd, mode) == 0 && futimens(fd, TIMES_OF(entry)) == 0
+               ? NILAS_OK
+               : nl_arc_fail_errno("write", x->folder, entry->path, err);
 }
 
 static nilas_status write_at(const extractor *x, int fd, const nl_arc_entry *entry, uint64_t offset,
@@ -129,7 +121,7 @@ static nilas_status write_at(const extractor *x, int fd, const nl_arc_entry *ent
 {
     return nl_fd_write_at(fd, "", offset, bytes.data, bytes.len, NULL) == NILAS_OK
                ? NILAS_OK
-               : failed(x, entry->path, err);
+               : nl_arc_fail_errno("write", x->folder, entry->path, err);
 }
 
 static nilas_status write_small(extractor *x, parent *at, const nl_arc_entry *entry, nl_blob_decoder *decoder,
@@ -143,10 +135,11 @@ static nilas_status write_small(extractor *x, parent *at, const nl_arc_entry *en
     int fd = openat(at->fd, name, CREATE_FLAGS | O_EXCL, first_mode(x, entry));
     if (fd < 0 && errno == EEXIST && unlinkat(at->fd, name, 0) == 0)
         fd = openat(at->fd, name, CREATE_FLAGS | O_EXCL, first_mode(x, entry));
-    if (fd < 0) return failed(x, entry->path, err);
+    if (fd < 0) return nl_arc_fail_errno("write", x->folder, entry->path, err);
     nilas_status status = write_at(x, fd, entry, 0, bytes, err);
     if (status == NILAS_OK) status = set_attributes(x, fd, entry, err);
-    if (close(fd) != 0 && status == NILAS_OK) status = failed(x, entry->path, err);
+    if (close(fd) != 0 && status == NILAS_OK)
+        status = nl_arc_fail_errno("write", x->folder, entry->path, err);
     if (status != NILAS_OK) (void)unlinkat(at->fd, name, 0);
     return status;
 }
@@ -172,7 +165,7 @@ static nilas_status write_pieces(extractor *x, parent *at, const nl_sweep_unit *
     char name[TEMPORARY_NAME_SIZE];
     NL_TRY(enter(x, at, entry->path, err));
     int fd = openat(at->fd, temporary_name(x, index, name), CREATE_FLAGS, first_mode(x, entry));
-    if (fd < 0) return failed(x, entry->path, err);
+    if (fd < 0) return nl_arc_fail_errno("write", x->folder, entry->path, err);
     state->started = true;
     for (size_t i = unit->first_piece; i < unit->first_piece + unit->piece_count; i++) {
         nl_view bytes = {0};
@@ -183,12 +176,15 @@ static nilas_status write_pieces(extractor *x, parent *at, const nl_sweep_unit *
     if (atomic_fetch_add(&state->pieces_done, unit->piece_count) + unit->piece_count <
         nl_arc_entry_blob_count(entry))
         goto cleanup;
-    if (ftruncate(fd, (off_t)entry->size) != 0) NL_CHECK(failed(x, entry->path, err));
+    if (ftruncate(fd, (off_t)entry->size) != 0)
+        NL_CHECK(nl_arc_fail_errno("write", x->folder, entry->path, err));
     NL_CHECK(set_attributes(x, fd, entry, err));
-    if (renameat(at->fd, name, at->fd, entry->path + at->len) != 0) NL_CHECK(failed(x, entry->path, err));
+    if (renameat(at->fd, name, at->fd, entry->path + at->len) != 0)
+        NL_CHECK(nl_arc_fail_errno("write", x->folder, entry->path, err));
     state->started = false;
 cleanup:
-    if (close(fd) != 0 && status == NILAS_OK) status = failed(x, entry->path, err);
+    if (close(fd) != 0 && status == NILAS_OK)
+        status = nl_arc_fail_errno("write", x->folder, entry->path, err);
     return status;
 }
 
@@ -225,7 +221,7 @@ static nilas_status make_link(const extractor *x, const parent *at, const nl_arc
         symlinkat(entry->target, at->fd, name) == 0 ||
         (errno == EEXIST && unlinkat(at->fd, name, 0) == 0 && symlinkat(entry->target, at->fd, name) == 0);
     if (made && x->preserve) made = utimensat(at->fd, name, TIMES_OF(entry), AT_SYMLINK_NOFOLLOW) == 0;
-    return made ? NILAS_OK : failed(x, entry->path, err);
+    return made ? NILAS_OK : nl_arc_fail_errno("write", x->folder, entry->path, err);
 }
 
 static nilas_status make_folder(extractor *x, const parent *at, const nl_arc_entry *entry, bool last,

@@ -60,15 +60,6 @@ static void wait_past(struct timespec change)
         nanosleep(&pause, NULL);
 }
 
-static nilas_status failed(const nl_folder *folder, const char *path, nilas_error *err)
-{
-    char name[NL_ARC_ENTRY_NAME_SIZE];
-    int code = errno;
-    nl_arc_entry_name(path, name);
-    errno = code;
-    return nl_fail_errno(err, "cannot read %s/%s", folder->path, name);
-}
-
 static void describe(const nl_folder *folder, const struct stat *info, nl_arc_entry *entry)
 {
     if (entry->kind == NL_ARC_ENTRY_FILE) entry->size = (uint64_t)info->st_size;
@@ -103,10 +94,10 @@ static nilas_status load(const nl_pack_source *source, const nl_arc_entry *entry
     size_t asked = len + (start + len == entry->size);
     NL_TRY_ALLOC(nl_buf_reserve(out, asked));
     int fd = openat(folder->fd, entry->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0) return failed(folder, entry->path, err);
+    if (fd < 0) return nl_arc_fail_errno("read", folder->path, entry->path, err);
     ssize_t got = read_enough(fd, out->data + out->len, asked, len, start);
     if (got < 0 || fstat(fd, &info) != 0)
-        status = failed(folder, entry->path, err);
+        status = nl_arc_fail_errno("read", folder->path, entry->path, err);
     else if ((size_t)got != len || stamp_of(folder, &info) != entry->stamp)
         status =
             nl_fail(err, NILAS_IO,
@@ -160,14 +151,15 @@ static nilas_status add_child(const folder_walk *walk, listing *parent, int fd, 
     NL_TRY_ALLOC(entry.path);
     for (const char *const *pattern = walk->excludes; pattern && *pattern; pattern++)
         if (nl_glob_excludes(*pattern, entry.path)) return NILAS_OK;
-    if (fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW) != 0) return failed(folder, entry.path, err);
+    if (fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+        return nl_arc_fail_errno("read", folder->path, entry.path, err);
     if (is_own(walk, &info)) return NILAS_OK;
     if (strlen(entry.path) > NL_ARC_ENTRY_MAX_TEXT || (uint64_t)info.st_size > NL_ARC_ENTRY_MAX_SIZE)
         return nl_fail(err, NILAS_INVALID, "%s/%s is past an archive's limits: %d bytes a path, 1 TiB a file",
                        folder->path, nl_arc_entry_name(entry.path, text), NL_ARC_ENTRY_MAX_TEXT);
     if (S_ISLNK(info.st_mode)) {
         ssize_t len = readlinkat(fd, name, text, NL_ARC_ENTRY_MAX_TEXT);
-        if (len <= 0) return failed(folder, entry.path, err);
+        if (len <= 0) return nl_arc_fail_errno("read", folder->path, entry.path, err);
         NL_TRY_ALLOC(nl_arc_entry_set_target(&entry, nl_view_of(text, (size_t)len), &parent->children.arena));
     } else if (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)) {
         entry.kind = S_ISREG(info.st_mode) ? NL_ARC_ENTRY_FILE : NL_ARC_ENTRY_FOLDER;
@@ -191,14 +183,14 @@ static nilas_status list_one(void *arg, size_t index, nilas_error *err)
                     O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *stream = fd < 0 ? NULL : fdopendir(fd);
     if (!stream) {
-        status = failed(walk->folder, parent->path, err);
+        status = nl_arc_fail_errno("read", walk->folder->path, parent->path, err);
         if (fd >= 0) close(fd);
         return status;
     }
     while (status == NILAS_OK) {
         errno = 0;
         const struct dirent *child = readdir(stream);
-        if (!child && errno) status = failed(walk->folder, parent->path, err);
+        if (!child && errno) status = nl_arc_fail_errno("read", walk->folder->path, parent->path, err);
         if (!child) break;
         if (strcmp(child->d_name, ".") != 0 && strcmp(child->d_name, "..") != 0)
             status = add_child(walk, parent, fd, child->d_name, err);
