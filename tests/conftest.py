@@ -58,6 +58,14 @@ def falkordb(_running_falkordb):
 
 
 @pytest.fixture(scope="session")
+def s3():
+    from support.s3 import S3
+
+    with S3() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def _duckdb_database():
     with engines.duckdb_connect() as connection:
         yield connection

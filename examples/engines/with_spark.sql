@@ -5,7 +5,7 @@ ALTER TABLE nilas.shop.orders SET TBLPROPERTIES ('write.wap.enabled' = 'true');
 
 SET spark.wap.branch = audit;
 MERGE INTO nilas.shop.orders AS orders
-USING (VALUES (1, 'coffee'), (201, 'bread')) AS changes(id, item) ON orders.id = changes.id
+USING (SELECT * FROM VALUES (1, 'coffee'), (201, 'bread') AS new(id, item)) AS changes ON orders.id = changes.id
 WHEN MATCHED THEN UPDATE SET *
 WHEN NOT MATCHED THEN INSERT *;
 RESET spark.wap.branch;

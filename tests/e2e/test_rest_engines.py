@@ -12,7 +12,6 @@ from pyiceberg.transforms import BucketTransform, DayTransform
 
 from support import engines
 from support.paths import ROOT
-from support.s3 import S3
 from support.server import Server
 
 ROWS = [
@@ -144,24 +143,23 @@ def test_the_examples(server, nilas, duckdb, monkeypatch, capsys):
     ]
 
 
-def test_engines_on_s3(cli, attach, duckdb, monkeypatch):
-    with S3() as s3:
-        nilas = replace(cli, extra_env=s3.env).init("lake", "--storage", s3.prefix())
-        for name, value in s3.env.items():
-            if "ENDPOINT" not in name:  # The engines must learn that from the server and from connect.
-                monkeypatch.setenv(name, value)
-        nilas.load("db.t", "id\n1\n")
-        duckdb.load_extension(str(engines.duckdb_extension("aws")))
-        with Server(nilas) as server:
-            defaults = server.get("/v1/config")["defaults"]
-            assert defaults == {
-                "client.region": "us-east-1",
-                "s3.endpoint": s3.endpoint,
-                "s3.path-style-access": "true",
-            }
-            run_settings(server, "pyiceberg")["catalog"].load_table("db.t").append(pa.table({"id": [2]}))
-            attach(server).execute("INSERT INTO nilas.db.t VALUES (3); DROP SECRET nilas_storage")
-            assert server.get("/api/v1/tables/db.t/rows") == [{"id": 1}, {"id": 2}, {"id": 3}]
+def test_engines_on_s3(cli, s3, attach, duckdb, monkeypatch):
+    nilas = replace(cli, extra_env=s3.env).init("lake", "--storage", s3.prefix())
+    for name, value in s3.env.items():
+        if "ENDPOINT" not in name:  # The engines must learn that from the server and from connect.
+            monkeypatch.setenv(name, value)
+    nilas.load("db.t", "id\n1\n")
+    duckdb.load_extension(str(engines.duckdb_extension("aws")))
+    with Server(nilas) as server:
+        defaults = server.get("/v1/config")["defaults"]
+        assert defaults == {
+            "client.region": "us-east-1",
+            "s3.endpoint": s3.endpoint,
+            "s3.path-style-access": "true",
+        }
+        run_settings(server, "pyiceberg")["catalog"].load_table("db.t").append(pa.table({"id": [2]}))
+        attach(server).execute("INSERT INTO nilas.db.t VALUES (3); DROP SECRET nilas_storage")
+        assert server.get("/api/v1/tables/db.t/rows") == [{"id": 1}, {"id": 2}, {"id": 3}]
 
 
 def test_a_stale_client_gets_a_conflict(server, nilas):

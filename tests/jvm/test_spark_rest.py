@@ -6,7 +6,6 @@ from pyspark.errors import PySparkException
 
 from support.cli import Nilas
 from support.paths import ROOT
-from support.s3 import S3
 from support.server import Server
 
 MAPPING = """
@@ -14,12 +13,6 @@ graph: shop
 vertices:
   - {table: shop.orders, label: Order, key: id}
 """
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with S3() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
