@@ -72,7 +72,7 @@ class S3:
             "ip": "127.0.0.1",
             "ip.bind": "127.0.0.1",
             "master.telemetry": "false",
-            "master.volumeSizeLimitMB": 256,
+            "master.volumeSizeLimitMB": 4096,
             "master.electionTimeout": "100ms",
             "master.heartbeatInterval": "20ms",
             "volume.max": 64,
@@ -85,6 +85,8 @@ class S3:
             self.process = subprocess.Popen(
                 [WEED, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())],
                 cwd=self.folder,
+                # A second volume could only be made after 15 s, and writes would wait for it.
+                env={**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
                 stdout=log,
                 stderr=log,
                 preexec_fn=processes.die_with_parent,
