@@ -19,8 +19,10 @@ from typing import Any
 import requests
 
 from harness import MIB, Bench, duration, measure, nilas
+from support import nessie
 from support.paths import NILAS, ROOT, TOOLS, built
 from support.processes import free_port, stop
+from support.s3 import S3, WEED
 from support.server import SCHEMA
 
 CLIENTS = 64
@@ -46,9 +48,15 @@ class Running:
     loads: list[Rate] = field(default_factory=list)
     commits: list[Rate] = field(default_factory=list)
 
-    def peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024
+    peak_bytes: int = 0
+    """Resident, with the pages of mapped files, such as the catalog's."""
+    private_bytes: int = 0
+    """Without them: the most seen after any phase."""
+
+    def note_memory(self) -> None:
+        sizes = dict(re.findall(r"(\w+):\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text()))
+        self.peak_bytes = int(sizes["VmHWM"]) * 1024
+        self.private_bytes = max(self.private_bytes, int(sizes["RssAnon"]) * 1024)
 
 
 def _answers(port: int, path: str) -> bool:
@@ -96,6 +104,15 @@ def _java(folder: Path) -> contextlib.AbstractContextManager[Running]:
     )
 
 
+@contextlib.contextmanager
+def _nessie(folder: Path) -> Iterator[Running]:
+    """It takes only object storage, so its files go to SeaweedFS. Its own store is in memory."""
+    port = free_port()
+    with S3() as s3:
+        with _serve([nessie.java_21(), *nessie.arguments(s3, port)], port, folder, s3.env, nessie.BASE_PATH) as server:
+            yield server
+
+
 def _http(method: str, path: str, body: Any = None) -> str:
     text = json.dumps(body) if body else ""
     headers = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(text)}"
@@ -133,6 +150,7 @@ def _replay(server: Running, folder: Path, scripts: Sequence[str], repeat: int) 
     replies, failed, seconds, p99 = map(float, sample.stdout.split())
     if failed:
         raise RuntimeError(f"{failed:.0f} of {replies:.0f} requests failed")
+    server.note_memory()
     return Rate(replies / seconds, p99)
 
 
@@ -163,11 +181,15 @@ def _best(rates: Sequence[Rate]) -> Rate:
 
 
 def run(bench: Bench) -> None:
-    subprocess.run([ROOT / "scripts/tools.sh", "kit"], check=True)
+    subprocess.run([ROOT / "scripts/tools.sh", "kit", "nessie", "seaweedfs"], check=True)
     starters: dict[str, Callable[[Path], contextlib.AbstractContextManager[Running]]] = {
         "nilas": _nilas,
         JAVA: _java,
     }
+    if nessie.java_21() and WEED.exists():
+        starters["Nessie, on S3"] = _nessie
+    else:
+        bench.note("Nessie is left out: it needs SeaweedFS, and Java 21 or later in /usr/lib/jvm.")
     with contextlib.ExitStack() as stack:
         servers = {
             name: stack.enter_context(start(bench.folder(f"server-{index}")))
@@ -176,15 +198,14 @@ def run(bench: Bench) -> None:
         for number in range(WARM_UP_ROUNDS + bench.rounds):
             for server in servers.values():
                 _round(bench, server, f"round{number}")
-        peaks = {name: server.peak_bytes() for name, server in servers.items()}
 
     bench.heading(f"REST catalog, {CLIENTS} clients; tables of {bench.scaled(COMMITS_EACH)} snapshots")
-    bench.note(f"{'':<24}{'loads/s':>9}{'p99':>11}{'commits/s':>11}{'p99':>11}{'memory':>11}{'ready':>11}")
+    bench.note(f"{'':<24}{'loads/s':>9}{'p99':>11}{'commits/s':>11}{'p99':>11}{'resident':>11}{'private':>11}{'ready':>11}")
     for name, server in servers.items():
         loads, commits = _best(server.loads), _best(server.commits)
         bench.note(
             f"{name:<24}{loads.per_second:9.0f}{duration(loads.p99_seconds):>11}{commits.per_second:11.0f}"
-            f"{duration(commits.p99_seconds):>11}{peaks[name] / MIB:7.0f} MiB{duration(server.ready_seconds):>11}"
+            f"{duration(commits.p99_seconds):>11}{server.peak_bytes / MIB:7.0f} MiB{server.private_bytes / MIB:7.0f} MiB{duration(server.ready_seconds):>11}"
         )
     bench.note("Only nilas syncs its metadata files.")
     ours, java = servers["nilas"], servers[JAVA]
@@ -194,5 +215,6 @@ def run(bench: Bench) -> None:
     bench.target(
         "commits over Java's", _best(ours.commits).per_second / _best(java.commits).per_second, at_least=3
     )
-    bench.target("Java's memory over ours", peaks[JAVA] / peaks["nilas"], at_least=20)
+    bench.target("Java's resident memory over ours", java.peak_bytes / ours.peak_bytes, at_least=20)
+    bench.note(f"       Java's private memory over ours: {java.private_bytes / ours.private_bytes:.2f}x")
     bench.target("Java's time to be ready over ours", java.ready_seconds / ours.ready_seconds, at_least=100)

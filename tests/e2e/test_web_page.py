@@ -72,7 +72,7 @@ def test_history_tables_and_diff(page, server, nilas):
     page.locator("main [name=from]").fill("v1")
     page.get_by_role("button", name="Compare").click()
     expect(page.locator("#changes .change")).to_have_count(1)
-    expect(page.locator("#changes")).to_contain_text("added column price")
+    expect(page.locator("#changes")).to_contain_text("added column price: double")
     page.goto(f"{server.url}/#ref=nope")
     expect(page.get_by_role("alert")).to_contain_text("nope")
 

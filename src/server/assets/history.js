@@ -14,9 +14,8 @@ function rowsText({ from, to }) {
   ];
 }
 
-function columnLine({ name, change, from, to }) {
-  const sides = [from, to].filter((side) => side != null).map((side) => (typeof side === "string" ? side : JSON.stringify(side)));
-  return h("div", {}, h("span", { class: change }, `${change} column `), h("code", {}, `${name} ${sides.join(" → ")}`));
+function columnLine({ change, from, to }) {
+  return h("div", {}, h("span", { class: change }, `${change} column `), h("code", {}, [from, to].filter(Boolean).join(" → ")));
 }
 
 /** `from` and `to` are where each table's link leads. */
