@@ -43,7 +43,7 @@ test-e2e: all
 	$(VENV)/pytest -q -n auto --maxprocesses 8 --dist worksteal $(PYTEST_FLAGS)
 
 test-jvm: all
-	@scripts/tools.sh venv falkordb seaweedfs spark kit
+	@scripts/tools.sh venv falkordb seaweedfs spark kit nessie
 	$(VENV)/pytest -q tests/jvm $(PYTEST_FLAGS)
 
 test-package: deb wheel
