@@ -127,6 +127,14 @@ static void make_change(model *m, state *into, size_t table, change made)
 
 static void undo(model *m, state *into, size_t table, set changes)
 {
+    /* A change and its own revert cancel. */
+    for (size_t i = 0; i < changes.len;) {
+        set rest = set_combine(m, changes, m->changes.items[changes.items[i]].inverse, false);
+        if (rest.len == changes.len)
+            i++;
+        else
+            changes = set_combine(m, rest, (set){&changes.items[i], 1}, false);
+    }
     for (size_t i = changes.len; i--;) {
         change done = m->changes.items[changes.items[i]];
         if (!done.inverse.len)
