@@ -1,5 +1,9 @@
 #include "catalog/hints.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/str.h"
 #include "io/path.h"
 
@@ -18,16 +22,45 @@ const char *nl_hint_location(const nl_entry *entry, nl_arena *arena)
     return nl_arena_printf(arena, "%.*sversion-hint.text", (int)(nl_path_name(file) - file), file);
 }
 
+/* What the hint should hold; empty for a file with an unusual name. */
+static nl_view hint_text(const nl_entry *entry)
+{
+    const char *name = nl_path_name(entry->metadata_location);
+    return nl_view_of(name, nl_ends_with(name, METADATA_SUFFIX) ? strlen(name) - strlen(METADATA_SUFFIX) : 0);
+}
+
 nilas_status nl_hint_repair(nl_ctx *ctx, const nl_entry *entry, const char *location, nilas_error *err)
 {
     nl_buf text = {0};
-    const char *name = nl_path_name(entry->metadata_location);
-    bool right = nl_ends_with(name, METADATA_SUFFIX) &&
-                 nl_file_load(ctx, location, MAX_HINT_BYTES, &text, NULL) == NILAS_OK &&
-                 nl_view_equal(nl_view_trim(nl_buf_view(&text)),
-                               nl_view_of(name, strlen(name) - strlen(METADATA_SUFFIX)));
+    bool right = nl_file_load(ctx, location, MAX_HINT_BYTES, &text, NULL) == NILAS_OK && text.len &&
+                 nl_view_equal(nl_view_trim(nl_buf_view(&text)), hint_text(entry));
     nl_buf_free(&text);
     return right ? NILAS_OK : nl_metadata_write_hint(ctx, entry->metadata_location, err);
+}
+
+/* One small write over text of the same length. Unlike a new file and a rename, it costs no inode and cannot
+ * leave an empty hint after a power cut. A reader that caught it half done would find no file of that name,
+ * and fail. */
+static bool overwrite_hint(const char *location, nl_view text)
+{
+    struct stat info;
+    const char *path = nl_path_local(location);
+    int fd = path && text.len ? open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
+    if (fd < 0) return false;
+    /* With more links, the file is also the hint of a copy of the warehouse. */
+    bool done = fstat(fd, &info) == 0 && info.st_nlink == 1 && info.st_size == (off_t)text.len &&
+                pwrite(fd, text.data, text.len, 0) == (ssize_t)text.len;
+    close(fd);
+    return done;
+}
+
+static nilas_status write_hint(nl_ctx *ctx, const nl_entry *entry, nl_arena *arena, nilas_error *err)
+{
+    const char *hint = nl_hint_location(entry, arena);
+    NL_TRY_ALLOC(hint);
+    return overwrite_hint(hint, hint_text(entry))
+               ? NILAS_OK
+               : nl_metadata_write_hint(ctx, entry->metadata_location, err);
 }
 
 static nilas_status remove_hint(nl_ctx *ctx, const nl_entry *entry, nl_arena *arena, nilas_error *err)
@@ -53,7 +86,7 @@ static nilas_status write_hints(nl_ctx *ctx, nl_catalog *catalog, const nl_diffe
             NL_TRY(remove_hint(ctx, &before, arena, err));
     }
     for (size_t i = 0; i < changes->len; i++)
-        if (nl_hint_applies(&after[i])) NL_TRY(nl_metadata_write_hint(ctx, after[i].metadata_location, err));
+        if (nl_hint_applies(&after[i])) NL_TRY(write_hint(ctx, &after[i], arena, err));
     return NILAS_OK;
 }
 
