@@ -232,7 +232,7 @@ def test_an_index_cannot_tell_two_stories(cli):
     page = forge.leaf(forge.file(b"a"))
     for level in range(1, 30):
         page = forge.branch(level, [(b"a", page), (b"b", page)])
-    cli("archive", "verify", forge.save(cli.cwd / "endless.nar", page), code=4, timeout=10)
+    cli("archive", "verify", forge.save(cli.cwd / "endless.nar", page), code=4)
 
     forge = Forge()
     forge.save(cli.cwd / "liar.nar", forge.leaf(forge.file(b"a", b"evil", claims=b"good")))

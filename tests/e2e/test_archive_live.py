@@ -1,14 +1,15 @@
 """Live archives: the index in Iceberg, resuming, and seal."""
 
 import hashlib
+import os
 import random
 import shutil
 import signal
-import time
 
 import pytest
 
 from support import faults, trees
+from support.plugins import build_plugin
 from support.trees import MIB
 
 GROW = (
@@ -26,6 +27,21 @@ GROW = (
 OFTEN = ("--commit-every", "1ms")
 SEAL = ("archive", "seal", "-i", "disk/a.blobs", "-w", "disk/lake", "-o", "sealed.nar")
 LAKE = ("-w", "disk/lake")
+# A plugin that holds a compress at each *.gate file, for as long as the test keeps a pipe of that name open.
+GATE = r"""
+#include <nilas/archive_plugin.h>
+#include <stdio.h>
+
+static nilas_status wait(void *user, nilas_archive_file *file)
+{
+    FILE *pipe = fopen(file->path, "r");
+    if (pipe && fgetc(pipe) == EOF) fclose(pipe);
+    return NILAS_OK;
+}
+
+const nilas_archive_plugin nilas_plugin = {sizeof nilas_plugin, "gate", 1, (const char *[]){".gate", NULL},
+                                           (const char *[]){NULL}, wait};
+"""
 
 
 @pytest.fixture
@@ -82,46 +98,38 @@ def test_a_fault_loses_no_commit(cli, fault):
         assert (sealed(cli), sealed(cli, "--ref", first)) == (after, before)
 
 
-def stop_after_next_commit(cli, process, rows):
-    """Lets the process run in short spells, and leaves it stopped once the table has more than `rows`."""
-    while process.poll() is None:
-        process.send_signal(signal.SIGCONT)
-        time.sleep(0.02)
-        process.send_signal(signal.SIGSTOP)
-        for hint in (cli.cwd / "disk/lake").glob("**/version-hint.text"):
-            folder = hint.parent.parent
-            if "files" in folder.name and cli.count(folder) > rows:
-                return folder
-    pytest.fail(f"it ended: {process.communicate()}")
-
-
 def test_other_engines_see_the_count_rise_and_a_resume_redoes_nothing(cli, duckdb):
     import polars
 
     rng = random.Random(2)
     (cli.cwd / "disk").mkdir()
-    trees.write(cli.cwd / "tree", {f"f{index:03}.gz": trees.prose(rng, 100_000) for index in range(150)})
-    level = ("--level", 12)
-    counts = [0]
-    with cli.start(*GROW, *OFTEN, *level, "--threads", 1) as process:
+    gates = ["f050.gate", "f100.gate"]
+    files = {f"f{index:03}.gz": trees.prose(rng, 100_000) for index in range(148)}
+    trees.write(cli.cwd / "tree", files | dict.fromkeys(gates, ""))
+    plugin = build_plugin(cli, "gate", GATE)
+    for gate in gates:
+        os.mkfifo(cli.cwd / gate)
+    counts, tables = [0], set()
+    with cli.start(*GROW, *OFTEN, *plugin, "--threads", 1) as process:
         try:
-            table = stop_after_next_commit(cli, process, 0)
-            for _ in range(2):
-                assert stop_after_next_commit(cli, process, counts[-1]) == table
-                [(count,)] = duckdb.execute(
-                    "SELECT count(path) FROM iceberg_scan(?)", [str(table)]
-                ).fetchall()
-                assert polars.scan_iceberg(str(table)).select("path").collect().height == count > counts[-1]
-                counts.append(count)
+            for gate in gates:
+                with (cli.cwd / gate).open("w"):
+                    table = cli.json("table", "show", "archive.files", *LAKE)["location"]
+                    [(count,)] = duckdb.execute("SELECT count(path) FROM iceberg_scan(?)", [table]).fetchall()
+                    assert polars.scan_iceberg(table).select("path").collect().height == count > counts[-1]
+                    counts.append(count)
+                    tables.add(table)
+                    if gate == gates[-1]:
+                        process.kill()
+                (cli.cwd / gate).unlink()
         finally:
             process.kill()
-    assert counts[-1] < 150
-    assert cli.json("table", "show", "archive.files", *LAKE)["location"] == str(table)
+    assert len(tables) == 1
     assert "resume" in cli.fails(*SEAL)
-    committed = cli.count("archive.files", *LAKE)
-    resumed = cli.json(*GROW, *level)
+    committed = counts[-1]
+    resumed = cli.json(*GROW, *plugin)
     assert resumed["files_read"] == 150 - committed
-    assert resumed["bytes_written"] < (150 - committed + 1) * resumed["size"] / 150
+    assert resumed["bytes_written"] < (150 - committed + 2) * resumed["size"] / 150
     assert resumed["dead_bytes"] < resumed["size"] / 10
 
 

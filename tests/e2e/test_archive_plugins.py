@@ -2,14 +2,12 @@
 
 import io
 import random
-import subprocess
 import tarfile
 import zipfile
 
-import pytest
-
 from support import trees
 from support.paths import ROOT
+from support.plugins import build_plugin
 from support.trees import MIB
 
 SAMPLES = {
@@ -141,32 +139,11 @@ def test_sql_answers_which_versions_are_in_the_mirror(nilas, duckdb):
     assert (nilas.cwd / "sealed.nar").read_bytes() == (nilas.cwd / "a.nar").read_bytes()
 
 
-@pytest.fixture
-def build_plugin(cli):
-    def build(column):
-        source = cli.file("title.c", FIRST_LINE)
-        command = [
-            "cc",
-            "-shared",
-            "-fPIC",
-            f'-DCOLUMN="{column}"',
-            "-I",
-            ROOT / "include",
-            source,
-            "-o",
-            f"{column}.so",
-        ]
-        subprocess.run(command, cwd=cli.cwd, check=True)
-        return "--plugin", f"{column}.so"
-
-    return build
-
-
-def test_a_plugin_of_ones_own(nilas, build_plugin):
+def test_a_plugin_of_ones_own(nilas):
     def titles():
         return {row["path"]: (row["title"], row["package"]) for row in nilas.json("archive", "list", "a.nar")}
 
-    plugin = build_plugin("title")
+    plugin = build_plugin(nilas, "title", FIRST_LINE.replace("COLUMN", '"title"'))
     tree = trees.write(
         nilas.cwd / "tree", {"a.txt": "Ice\nmore", "b.txt": b"\xff", "c.crate": sample("*.crate")}
     )
@@ -191,5 +168,7 @@ def test_a_plugin_of_ones_own(nilas, build_plugin):
 
     command = ("archive", "compress", "-i", trees.write(tree, {"e.txt": "fail"}), "-o", "b.nar")
     assert "plugin 'title' failed on 'e.txt'" in nilas.fails(*command, *plugin)
-    assert "'size' is the index's own" in nilas.fails(*command, *build_plugin("size"))
+    assert "'size' is the index's own" in nilas.fails(
+        *command, *build_plugin(nilas, "size", FIRST_LINE.replace("COLUMN", '"size"'))
+    )
     assert "cannot load the plugin" in nilas.fails(*command, "--plugin", "title.c")
