@@ -48,6 +48,7 @@ typedef struct nilas_merge_options {
     bool squash;
     bool ff_only;
     bool dry_run;
+    bool keep_added_rows;      /* Rows that one side added survive the other's delete or overwrite. */
     const char *check;         /* A check file that the result must pass, or it is NILAS_CHECK_FAILED. */
     const char *const *ours;   /* Tables to take whole from `into`, then NULL. */
     const char *const *theirs; /* Tables to take whole from the source, then NULL. */

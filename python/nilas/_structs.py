@@ -55,7 +55,7 @@ class LogOptions(Options):
 class MergeOptions(Options):
     _fields_ = [
         ("into", c_char_p),
-        *_all(c_bool, "squash ff_only dry_run"),
+        *_all(c_bool, "squash ff_only dry_run keep_added_rows"),
         ("check", c_char_p),
         *_all(_Strings, "ours theirs"),
         ("commit", POINTER(CommitOptions)),

@@ -17,6 +17,7 @@ static nilas_status start(merging *work, nl_ctx *ctx, const nilas_merge_options 
                                        .squash = given.squash,
                                        .ff_only = given.ff_only,
                                        .dry_run = given.dry_run,
+                                       .keep_added_rows = given.keep_added_rows,
                                        .ours = given.ours,
                                        .theirs = given.theirs};
     if (given.check && !takes_checks)
@@ -45,28 +46,30 @@ nilas_status nilas_merge(nilas_context *context, nilas_warehouse *warehouse, con
     return finish(&work, status, out_json, err);
 }
 
-nilas_status nilas_cherry_pick(nilas_context *context, nilas_warehouse *warehouse, const char *commit,
-                               const nilas_merge_options *options, char **out_json, nilas_error *err)
+static nilas_status apply_commit(__typeof__(nl_revert) *apply, nilas_context *context,
+                                 nilas_warehouse *warehouse, const char *commit,
+                                 const nilas_merge_options *options, char **out_json, nilas_error *err)
 {
     merging work = {0};
     nl_ctx *ctx = nl_api_ctx(context);
-    NL_API_NEED_JSON(warehouse && commit);
     nilas_status status = start(&work, ctx, options, false, err);
     if (status == NILAS_OK)
-        status = nl_cherry_pick(ctx, nl_api_catalog(warehouse), commit, &work.options, &work.result, err);
+        status = apply(ctx, nl_api_catalog(warehouse), commit, &work.options, &work.result, err);
     return finish(&work, status, out_json, err);
+}
+
+nilas_status nilas_cherry_pick(nilas_context *context, nilas_warehouse *warehouse, const char *commit,
+                               const nilas_merge_options *options, char **out_json, nilas_error *err)
+{
+    NL_API_NEED_JSON(warehouse && commit);
+    return apply_commit(nl_cherry_pick, context, warehouse, commit, options, out_json, err);
 }
 
 nilas_status nilas_revert(nilas_context *context, nilas_warehouse *warehouse, const char *commit,
                           const nilas_merge_options *options, char **out_json, nilas_error *err)
 {
-    merging work = {0};
-    nl_ctx *ctx = nl_api_ctx(context);
     NL_API_NEED_JSON(warehouse && commit);
-    nilas_status status = start(&work, ctx, options, false, err);
-    if (status == NILAS_OK)
-        status = nl_revert(ctx, nl_api_catalog(warehouse), commit, &work.options, &work.result, err);
-    return finish(&work, status, out_json, err);
+    return apply_commit(nl_revert, context, warehouse, commit, options, out_json, err);
 }
 
 nilas_status nilas_restore(nilas_context *context, nilas_warehouse *warehouse, const char *const *tables,

@@ -85,7 +85,7 @@ static void put_overview(cli *cli, nl_buf *out)
     put_heading(cli, out, "Example");
     nl_buf_put_str(out, "  nilas init lake && cd lake\n  nilas load shop.orders ../orders.csv\n  nilas table "
                         "show shop.orders\n\n"
-                        "'nilas COMMAND --help' shows a command's options and examples.\n");
+                        "`nilas COMMAND --help` shows a command's options and examples.\n");
 }
 
 static nilas_status print_take(cli *cli, nl_buf *text, nilas_error *err)

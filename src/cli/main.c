@@ -64,7 +64,7 @@ static void advise(const cli *cli)
         fprintf(stderr, "Usage: %s\n", nl_buf_cstr(&synopsis));
     }
     const char *name = cli->command ? cli->command->name : cli->group;
-    fprintf(stderr, "See 'nilas %s%s--help'.\n", name, *name ? " " : "");
+    fprintf(stderr, "See `nilas %s%s--help`.\n", name, *name ? " " : "");
     nl_buf_free(&synopsis);
 }
 
