@@ -155,7 +155,8 @@ def _bulk_loader(server: FalkorDB, count: int) -> Sample:
     start = time.perf_counter()
     files = ["-N", "Person", inputs.vertices(count), "-R", "KNOWS", inputs.edges(count)]
     program = Path(sys.executable).with_name("falkordb-bulk-insert")
-    sample = measure(program, "loader", "-u", server.unix_url, "-j", "INTEGER", "-i", "Person:id", *files)
+    url = f"{server.unix_url}?socket_timeout=600"
+    sample = measure(program, "loader", "-u", url, "-j", "INTEGER", "-i", "Person:id", *files)
     _await_indexes(server, "loader")
     sample.seconds = time.perf_counter() - start
     assert _size(server, "loader") == [count, 2 * count]

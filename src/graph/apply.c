@@ -120,26 +120,19 @@ static nilas_status swap_in(nl_job *job, nl_inventory *staged, bool *out_applied
     return nl_ledger_write_take(session, &job->ledger, nl_cursor_record(job, staged), true, err);
 }
 
-static nilas_status drop_staging(nl_session *session, nilas_error *err)
-{
-    return nl_lock_run(session, "redis.call('DEL', KEYS[3])", "", err);
-}
-
 nilas_status nl_job_apply(nl_job *job, bool *out_applied, nilas_error *err)
 {
     nl_inventory staged = {0};
     bool writes = job->effect == NL_EFFECT_WRITE;
     *out_applied = true;
-    if (writes) NL_TRY(drop_staging(job->session, err));
+    if (writes) NL_TRY(nl_staging_drop(job->session, err));
     if (!job->staging) return apply_in_place(job, err);
 
     job->graph = job->session->staging_key;
     nilas_status status = fill_staging(job, &staged, err);
     if (writes && status == NILAS_OK) status = swap_in(job, &staged, out_applied, err);
-    if (writes && (status != NILAS_OK || !*out_applied)) {
-        nl_link_abandon(job->session->link);
-        (void)drop_staging(job->session, NULL);
-    }
+    if (writes && (status != NILAS_OK || !*out_applied))
+        nl_staging_abandon(job->session, status == NILAS_CANCELLED);
     nl_inventory_free(&staged);
     return status;
 }

@@ -96,7 +96,7 @@ static nilas_status settle_group(nl_job *job, nl_group *group, nilas_error *err)
         NL_TRY(each_changed(job, group, want_ends, err));
         NL_TRY(nl_vertices_plan(job, err));
     }
-    bool doubts = lead->ends[0].group->probes_bare || lead->ends[1].group->probes_bare;
+    bool doubts = lead->ends[0].group->has_doubts || lead->ends[1].group->has_doubts;
     return doubts ? each_changed(job, group, doubt_ends, err) : NILAS_OK;
 }
 

@@ -15,7 +15,7 @@ static nilas_status load_table(nl_job *job, nl_feed *feed, nilas_error *err)
         return NILAS_OK;
     }
     return table->name ? nl_source_load(job->source, table->name, &feed->metadata, err)
-                       : nl_source_load_path(job->ctx, table->path, &feed->metadata, err);
+                       : nl_session_load_path(job->session, feed->index, &feed->metadata, err);
 }
 
 static nilas_status open_feed(nl_job *job, nl_feed *feed, nilas_error *err)

@@ -117,9 +117,10 @@ struct nl_feed {
 struct nl_group {
     nl_feeds feeds;
     nl_labels labels;
-    bool covered; /* Every end that floats here, floats over all the feeds. */
-    bool plain;   /* And every end here floats, so a node that changes its label keeps its edges. */
-    bool probes_bare;
+    bool covered;    /* Every end that floats here, floats over all the feeds. */
+    bool plain;      /* And every end here floats, so a node that changes its label keeps its edges. */
+    bool has_stubs;  /* Some end here may make one. */
+    bool has_doubts; /* Some end here floats, or must not be a stub. */
     nl_label *stub_label;
     NL_VEC(int64_t) loose_nodes; /* Ids of nodes that lost an edge. */
 };

@@ -214,7 +214,8 @@ static void describe_end(const nl_job *job, nl_feed *feed, nl_end *end)
     bool floats = end->feeds.len;
     group->covered &= !floats || end->feeds.len == group->feeds.len;
     group->plain &= floats && group->covered;
-    group->probes_bare |= floats || feed->entry->strict;
+    group->has_stubs |= !feed->entry->strict;
+    group->has_doubts |= floats || feed->entry->strict;
     if (floats && end->label) group->stub_label = end->label;
 }
 

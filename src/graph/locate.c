@@ -187,6 +187,11 @@ static nilas_status add_found(const subject *s, nl_slot *slot, nl_reply result, 
     return NILAS_OK;
 }
 
+static bool probes_bare(const nl_group *group)
+{
+    return group->has_stubs && group->has_doubts;
+}
+
 static const nl_props *key_of(const subject *s)
 {
     return s->label->is_edge ? &nl_group_lead(s->group)->key : &s->label->feeds.items[0]->key;
@@ -206,7 +211,7 @@ static nilas_status on_keys(void *ticket, nl_reply result, nilas_error *err)
         const nl_map_entry *entry = nl_map_find(&lead->keys, nl_buf_view(&bytes));
         nl_slot *slot = entry ? &lead->slots.items[entry - lead->keys.entries] : NULL;
         if (slot && is_sought(slot)) NL_CHECK(add_found(s, slot, result, i, &element, err));
-        if (element && s->group->probes_bare && number_at(result, 1 + key->count, i) == (int64_t)key->count)
+        if (element && probes_bare(s->group) && number_at(result, 1 + key->count, i) == (int64_t)key->count)
             element->flags |= NL_IS_BARE;
     }
     NL_CHECK_ALLOC(!bytes.failed);
@@ -252,7 +257,7 @@ static nilas_status locate_by_key(subject s, size_t sought, nilas_error *err)
     if (is_edge) put_end_filter(&p);
     nl_buf_put_str(&p.query, is_edge ? EDGE_COLUMNS : "RETURN collect(id(n))");
     put_key_columns(&p, key);
-    if (s.group->probes_bare) nl_buf_put_str(&p.query, ", collect(size(keys(n)))");
+    if (probes_bare(s.group)) nl_buf_put_str(&p.query, ", collect(size(keys(n)))");
 
     nilas_status status = scans ? probe_pages(&p, err) : NILAS_OK;
     for (size_t i = 0; !scans && status == NILAS_OK && i < lead->slots.len; i++)

@@ -93,6 +93,7 @@ nilas_status nl_session_open(nl_ctx *ctx, const nl_graph_options *options, nl_se
     NL_TRY(read_mapping(session, err));
     NL_TRY(choose_server(session, err));
 
+    NL_TRY_ALLOC(session->by_path = NL_ARENA_NEW(&session->arena, nl_metadata *, session->mapping.count));
     bool has_names = false;
     for (size_t i = 0; i < session->mapping.count; i++)
         if (session->mapping.entries[i].table.name) has_names = true;
@@ -113,9 +114,53 @@ nilas_status nl_session_pin(nl_session *session, nl_source **out, nilas_error *e
     return nl_source_of_catalog(session->ctx, session->catalog, session->ref, out, err);
 }
 
+nilas_status nl_session_load_path(nl_session *session, size_t entry, nl_metadata **out, nilas_error *err)
+{
+    nl_metadata **last = &session->by_path[entry];
+    char *file = NULL;
+    NL_TRY(nl_metadata_find(session->ctx, session->mapping.entries[entry].table.path, &file, err));
+    nilas_status status = NILAS_OK;
+    if (!*last || strcmp((*last)->file, file) != 0) {
+        nl_metadata_release(*last);
+        *last = NULL;
+        status = nl_source_load_path(session->ctx, file, last, err);
+    }
+    free(file);
+    if (status == NILAS_OK) *out = nl_metadata_retain(*last);
+    return status;
+}
+
 nilas_status nl_session_connect(nl_session *session, nilas_error *err)
 {
     return session->link ? NILAS_OK : nl_link_open(session->ctx, &session->url, &session->link, err);
+}
+
+nilas_status nl_staging_exists(nl_session *session, bool *out, nilas_error *err)
+{
+    nl_reply reply = NULL;
+    NL_TRY(nl_link_call(session->link, NL_WORDS("EXISTS", session->staging_key), &reply, err));
+    *out = nl_reply_integer(reply);
+    return NILAS_OK;
+}
+
+nilas_status nl_staging_drop(nl_session *session, nilas_error *err)
+{
+    return nl_lock_run(session, "redis.call('DEL', KEYS[3])", "", err);
+}
+
+void nl_staging_abandon(nl_session *session, bool cancelled)
+{
+    nl_ctx tidying;
+    nl_link_abandon(session->link);
+    if (cancelled) {
+        /* The old connection may have stopped in the middle of a command, and will wait for nothing more. */
+        nl_ctx_init(&tidying);
+        nl_link_close(session->link);
+        session->link = NULL;
+        session->locked = nl_link_open(&tidying, &session->url, &session->link, NULL) == NILAS_OK;
+    }
+    if (session->locked) (void)nl_staging_drop(session, NULL);
+    if (cancelled) nl_session_disconnect(session);
 }
 
 void nl_session_disconnect(nl_session *session)
@@ -128,6 +173,8 @@ void nl_session_disconnect(nl_session *session)
 void nl_session_close(nl_session *session)
 {
     nl_session_disconnect(session);
+    for (size_t i = 0; session->by_path && i < session->mapping.count; i++)
+        nl_metadata_release(session->by_path[i]);
     nl_catalog_close(session->catalog);
     json_decref(session->rest_settings);
     json_decref(session->identity);

@@ -19,6 +19,7 @@ typedef struct nl_session {
     const char *ref;
     nl_catalog *catalog;   /* NULL when no table is in a warehouse. */
     json_t *rest_settings; /* The mapping's `catalog`, or NULL. */
+    nl_metadata **by_path; /* For each entry with a path: the version that the last round saw, or NULL. */
     json_t *identity;      /* Of the source: what a graph is bound to. */
     nl_link *link;         /* NULL while not connected. */
     bool locked;
@@ -36,8 +37,16 @@ nilas_status nl_session_connect(nl_session *session, nilas_error *err);
 void nl_session_disconnect(nl_session *session);
 /* The tables that have names, as they are now. *out is NULL if the mapping has only paths. */
 nilas_status nl_session_pin(nl_session *session, nl_source **out, nilas_error *err);
+/* The table at the path of an entry. It is parsed again only if it has a new version. */
+nilas_status nl_session_load_path(nl_session *session, size_t entry, nl_metadata **out, nilas_error *err);
 /* options->ref, else NILAS_REF, else main. */
 const char *nl_graph_ref(const nl_graph_options *options);
+
+/* The graph that a full load builds, which is left behind if that is killed. Removing it needs the lock. */
+nilas_status nl_staging_exists(nl_session *session, bool *out, nilas_error *err);
+nilas_status nl_staging_drop(nl_session *session, nilas_error *err);
+/* Tries to remove it after a failure. */
+void nl_staging_abandon(nl_session *session, bool cancelled);
 
 /* One syncer at a time writes to a graph (lock.c). NILAS_CONFLICT: another has held it for seconds, or it
  * was lost. Call nl_lock_keep() before each write. */

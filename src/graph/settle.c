@@ -75,7 +75,8 @@ static bool had_no_row(const nl_job *job, const nl_feed *feed, const nl_slot *le
     if (job->recovering || feed->loose || !(lead_slot->flags & NL_SLOT_CHANGED)) return false;
     NL_EACH_ELEMENT(job, lead_slot, at)
     {
-        if (nl_label_has_feed(job->labels.items[job->elements.items[at].stored_label], feed)) return false;
+        const nl_label *label = job->labels.items[job->elements.items[at].stored_label];
+        if (feed->label ? label == feed->label : nl_label_has_feed(label, feed)) return false;
     }
     return true;
 }

@@ -47,17 +47,29 @@ static json_t *sync_result(const nl_job *job, json_t *tables, int64_t start_ms)
         "seconds", (double)(nl_monotonic_ms() - start_ms) / 1000, "tables", tables);
 }
 
+static nilas_status is_idle(const nl_job *job, bool *out, nilas_error *err)
+{
+    bool recorded = true;
+    bool littered = false;
+    if (job->effect == NL_EFFECT_WRITE) {
+        NL_TRY(nl_cursor_is_recorded(job, &recorded, err));
+        NL_TRY(nl_staging_exists(job->session, &littered, err));
+    }
+    *out = recorded && !littered;
+    return NILAS_OK;
+}
+
 static nilas_status advance(nl_job *job, attempt *state, nilas_error *err)
 {
     nl_session *session = job->session;
     bool behind = nl_cursor_is_behind(job);
-    if (!behind) NL_TRY(nl_cursor_is_recorded(job, &state->done, err));
-    if (!behind && job->effect != NL_EFFECT_WRITE) state->done = true;
+    if (!behind) NL_TRY(is_idle(job, &state->done, err));
     if (state->done) return NILAS_OK;
     /* Another syncer may finish while this one waits, so all is read again under the lock. */
     if (job->effect == NL_EFFECT_WRITE && !session->locked) return nl_lock_take(session, err);
     if (!behind) {
         state->done = true;
+        NL_TRY(nl_staging_drop(session, err));
         return nl_ledger_write_take(session, &job->ledger, nl_cursor_record(job, &job->inventory), false,
                                     err);
     }

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from support import graphs
+from support.processes import wait_until
 from support.syncing import KNOWS, PEOPLE, Syncing
 
 @pytest.fixture
@@ -74,7 +75,23 @@ def test_kill_9_at_random_moments(graph, nilas):
             span *= 1.1 if syncer.returncode else 0.7
         graph("sync")
         assert (graph.names(), graph.pairs()) == (names, sorted(pairs))
-    assert graph.keys() <= {"g", "nilas:{g}:ledger", "nilas:{g}:staging", "nilas:{g}:lock"}
+    assert graph.keys() - {"nilas:{g}:lock"} == {"g", "nilas:{g}:ledger"}
+
+
+def test_an_interrupted_load_takes_its_staging_graph_away(graph, nilas):
+    syncers = []
+
+    def interrupt(words):
+        if words[0] == b"GRAPH.QUERY":
+            wait_until(lambda: "nilas:{g}:staging" in graph.keys(), "the staging graph")
+            syncers[0].terminate()
+            syncers[0].wait()
+        return words[0] == b"GRAPH.QUERY"
+
+    with graphs.tapped(graph.social().server, interrupt) as url:
+        syncers.append(nilas.start("graph", "sync", graph.path, "--url", url))
+        assert "cancelled" in syncers[0].communicate()[1]
+    assert graph.keys() == set()
 
 
 @LEDGERS

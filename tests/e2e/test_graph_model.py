@@ -69,9 +69,18 @@ class History:
         schema = f"id:{key},part:int,src:{key},dst:{key},kind:string,p:long,q:string,o:long,flag:int"
         for table in self.tables:
             nilas("table", "create", table, "--schema", schema, "--format-version", rng.choice([2, 3]))
+        if seed % 4 == 3:
+            self.add_ballast()
         if self.shared:
             server.query("g", "CREATE (a:Mine {x: 1})-[:MINE]->(a)")
             server.client.save()
+
+    def add_ballast(self):
+        """Enough rows that no step touches, for a sync to go by the indexes and not scan."""
+        for table, count in [("g.va", 1500), ("g.ea", 600)]:
+            keys = [f"z{i}" if self.text_keys else 100 + i for i in range(count)]
+            rows = (f"{key},0,{key},{key},A,{i % 2}\n" for i, key in enumerate(keys))
+            self.nilas.load(table, "id,part,src,dst,kind,flag\n" + "".join(rows))
 
     def key(self, most=9):
         number = self.rng.randint(0, most)
@@ -163,7 +172,8 @@ class History:
         if self.shared:
             mine = ("Mine", (("x", "1"),))
             nodes[mine] = edges["MINE", (), mine, mine] = 1
-        assert graphs.contents(self.server) == (nodes, edges), result
+        for actual, wanted in zip(graphs.contents(self.server), (nodes, edges), strict=True):
+            assert actual == wanted, f"extra: {actual - wanted}, missing: {wanted - actual}, after {result}"
         if self.rng.random() < 0.2:
             self.nilas("graph", "verify", *options)
             assert self.nilas.json("graph", "sync", *options)["mode"] == "none"

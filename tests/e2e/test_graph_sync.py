@@ -66,6 +66,20 @@ def test_an_append_under_order_by_needs_no_old_file_when_it_is_later_or_new(grap
     assert graph.names() == {1: "Anna", 5: "Cy", 9: "Bo"}
 
 
+def test_an_append_needs_no_old_file_to_know_strict_endpoints_or_split_tables(graph, nilas):
+    nilas.load("db.people", "id,staff\n1,true\n5,false\n9,true\n")
+    nilas.load("db.knows", "src,dst\n1,4\n")
+    split = [{**PEOPLE, "label": name, "where": where} for name, where in [("Staff", "staff"), ("Guest", "NOT staff")]]
+    ends = {side: {"table": "db.people", "column": KNOWS[side]["column"]} for side in ("from", "to")}
+    graph.map(split, [{**KNOWS, **ends}]).sync("full", stubs=1)
+    nilas.load("db.people", "id,staff\n4,false\n")
+    graph.sync("delta", files_read=1)
+    assert graph.query("MATCH (a)-->(b) RETURN labels(a), labels(b)") == [[["Staff"], ["Guest"]]]
+    graph.map([{**PEOPLE, "properties": []}], [{**KNOWS, "missing": "error"}]).sync("full")
+    nilas.load("db.knows", "src,dst\n5,9\n")
+    graph.sync("delta", files_read=1, edges=1)
+
+
 def test_two_merged_branches_cost_only_their_files(graph, nilas):
     graph.social().sync("full")
     graph.remove_data_files()

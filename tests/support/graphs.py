@@ -111,8 +111,8 @@ def _pass_replies(source: socket.socket, target: socket.socket) -> None:
         target.shutdown(socket.SHUT_RDWR)
 
 
-def _relay(listener: socket.socket, server: FalkorDB, before: Callable[[list[bytes]], object]) -> None:
-    with contextlib.suppress(OSError), listener.accept()[0] as client, socket.socket(socket.AF_UNIX) as back:
+def _relay(client: socket.socket, server: FalkorDB, before: Callable[[list[bytes]], object]) -> None:
+    with client, socket.socket(socket.AF_UNIX) as back:
         back.connect(str(server.socket))
         replies = threading.Thread(target=_pass_replies, args=(back, client))
         replies.start()
@@ -124,15 +124,25 @@ def _relay(listener: socket.socket, server: FalkorDB, before: Callable[[list[byt
         replies.join()
 
 
+def _accept(listener: socket.socket, server: FalkorDB, before: Callable[[list[bytes]], object]) -> None:
+    relays = []
+    with contextlib.suppress(OSError):
+        while True:
+            relays.append(threading.Thread(target=_relay, args=(listener.accept()[0], server, before)))
+            relays[-1].start()
+    for relay in relays:
+        relay.join()
+
+
 @contextlib.contextmanager
 def tapped(server: FalkorDB, before: Callable[[list[bytes]], object]) -> Iterator[str]:
-    """A URL for one connection to `server`. `before` sees each command first, and cuts the wire by
+    """A URL for `server`. `before` sees each command first, and cuts the wire by
     returning true."""
     path = server.folder / "tap"
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))
         listener.listen()
-        relay = threading.Thread(target=_relay, args=(listener, server, before))
+        relay = threading.Thread(target=_accept, args=(listener, server, before))
         relay.start()
         try:
             yield f"unix://{path}"
