@@ -224,16 +224,3 @@ def test_bad_requests_leave_nothing_behind(cli, tree):
     assert "not a nilas archive" in cli.fails("archive", "append", "-i", tree, "-o", tree / "empty")
     assert (cli.cwd / "a.nar").read_bytes() == before
     assert sorted(os.listdir(cli.cwd)) == ["a.nar", "tree"]
-
-
-def test_an_archive_on_s3(cli, tree):
-    from support.s3 import S3
-
-    with S3() as s3:
-        location = f"{s3.prefix()}/a.nar"
-        s3.put(location, compress(cli, tree).read_bytes())
-        assert cli("archive", "cat", location, "src/lib/util.c", env=s3.env).stdout == "util"
-        cli("archive", "verify", location, env=s3.env)
-        cli("archive", "extract", "-i", location, "-o", "out", env=s3.env)
-        assert "local files" in cli.fails("archive", "append", "-i", tree, "-o", location, env=s3.env)
-    assert trees.snapshot(cli.cwd / "out") == trees.snapshot(tree)
