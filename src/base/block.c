@@ -2,8 +2,10 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define SMALLEST_BITS 16
 #define LARGEST_BITS 25
@@ -19,7 +21,7 @@
 #if defined(__SANITIZE_ADDRESS__) || defined(SANITIZED)
 static const size_t max_kept_bytes = 0;
 #else
-static const size_t max_kept_bytes = (size_t)64 << 20;
+static const size_t max_kept_bytes = (size_t)128 << 20;
 #endif
 
 /* Slots are exchanged and never locked, so a fork can happen at any moment. */
@@ -34,11 +36,11 @@ static int top_bit(size_t size)
 static _Atomic(void *) *slots_for(size_t size)
 {
     int bits = top_bit(size);
-    if (bits < SMALLEST_BITS || bits >= LARGEST_BITS) return NULL;
+    if (!max_kept_bytes || bits < SMALLEST_BITS || bits >= LARGEST_BITS) return NULL;
     return kept[(size_t)(bits - SMALLEST_BITS) * STEPS + ((size >> (bits - 2)) & (STEPS - 1))];
 }
 
-size_t nl_block_round(size_t size)
+static size_t round_size(size_t size)
 {
     if (size < (size_t)1 << SMALLEST_BITS) return size;
     size_t step = (size_t)1 << (top_bit(size) - 2);
@@ -58,16 +60,30 @@ static void *take(size_t size)
     return NULL;
 }
 
-void *nl_block_resize(void *block, size_t old_size, size_t used, size_t new_size)
+/* Blocks of the sizes that are kept are mapped one by one. Long-lived as they are, in the C library's heap
+ * they would pin the gaps between them, and a long load would grow. */
+static void *map_block(size_t size)
 {
-    void *fresh = take(new_size);
     /* So that base/prefault.h can have it in huge pages from its start. */
-    if (!fresh && new_size >= NL_HUGE_PAGE_BYTES && slots_for(new_size) &&
-        posix_memalign(&fresh, NL_HUGE_PAGE_BYTES, new_size) != 0)
-        return NULL;
-    /* A block of a size that is kept goes back for the next buffer that grows the same way. */
-    if (!fresh && (!block || !slots_for(old_size))) return realloc(block, new_size);
-    if (!fresh) fresh = malloc(new_size);
+    size_t spare = size >= NL_HUGE_PAGE_BYTES ? NL_HUGE_PAGE_BYTES : 0;
+    char *area = mmap(NULL, size + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (area == MAP_FAILED) return NULL;
+    size_t skip = spare ? (0 - (uintptr_t)area) % spare : 0;
+    if (skip) munmap(area, skip);
+    if (spare) munmap(area + skip + size, spare - skip);
+    return area + skip;
+}
+
+void *nl_block_resize(void *block, size_t old_size, size_t used, size_t *size)
+{
+    size_t least = round_size(*size);
+    *size = least;
+    if (!slots_for(least) && (!block || !slots_for(old_size))) return realloc(block, least);
+    /* A somewhat larger block will do, so that needs which vary do not leave a stock of every size. */
+    void *fresh = NULL;
+    for (size_t fit = least; !fresh && fit < 2 * least && slots_for(fit); fit = round_size(fit + 1))
+        if ((fresh = take(fit))) *size = fit;
+    if (!fresh) fresh = slots_for(least) ? map_block(least) : malloc(least);
     if (!fresh) return NULL;
     if (block) memcpy(fresh, block, used);
     nl_block_free(block, old_size);
@@ -77,13 +93,15 @@ void *nl_block_resize(void *block, size_t old_size, size_t used, size_t new_size
 void nl_block_free(void *block, size_t size)
 {
     _Atomic(void *) *slots = block ? slots_for(size) : NULL;
-    if (slots) {
-        bool room = atomic_fetch_add(&kept_bytes, size) + size <= max_kept_bytes;
-        for (size_t i = 0; room && i < SLOTS; i++) {
-            void *empty = NULL;
-            if (atomic_compare_exchange_strong(&slots[i], &empty, block)) return;
-        }
-        atomic_fetch_sub(&kept_bytes, size);
+    if (!slots) {
+        free(block);
+        return;
     }
-    free(block);
+    bool room = atomic_fetch_add(&kept_bytes, size) + size <= max_kept_bytes;
+    for (size_t i = 0; room && i < SLOTS; i++) {
+        void *empty = NULL;
+        if (atomic_compare_exchange_strong(&slots[i], &empty, block)) return;
+    }
+    atomic_fetch_sub(&kept_bytes, size);
+    munmap(block, size);
 }

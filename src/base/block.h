@@ -7,10 +7,8 @@
 
 #define NL_HUGE_PAGE_BYTES ((size_t)2 << 20)
 
-/* The size of block to ask for when `size` bytes are needed. */
-size_t nl_block_round(size_t size);
-/* Like realloc(), for rounded sizes; only the first `used` bytes are kept. */
-void *nl_block_resize(void *block, size_t old_size, size_t used, size_t new_size);
+/* Like realloc(), but only the first `used` bytes are kept, and *size is raised to the new block's. */
+void *nl_block_resize(void *block, size_t old_size, size_t used, size_t *size);
 void nl_block_free(void *block, size_t size);
 
 #endif

@@ -14,8 +14,8 @@ bool nl_buf_grow(nl_buf *buf, size_t extra)
     size_t size = 0;
     if (extra <= MAX_BYTES - buf->len) {
         size_t cap = NL_MAX(NL_MAX(buf->len + extra, 2 * buf->cap), (size_t)64);
-        size = nl_block_round(cap + NL_BUF_SLACK);
-        data = nl_block_resize(buf->cap ? buf->data : NULL, buf->cap + NL_BUF_SLACK, buf->len, size);
+        size = cap + NL_BUF_SLACK;
+        data = nl_block_resize(buf->cap ? buf->data : NULL, buf->cap + NL_BUF_SLACK, buf->len, &size);
     }
     if (!data) {
         buf->failed = true;
