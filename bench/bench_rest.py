@@ -29,6 +29,12 @@ CLIENTS = 64
 COMMITS_EACH = 20
 LOADS_EACH = 200
 WARM_UP_ROUNDS = 3
+TABLE: dict[str, Any] = {
+    "schema": {**SCHEMA, "schema-id": 0},
+    "partition-spec": {"spec-id": 0, "fields": []},
+    "write-order": {"order-id": 0, "fields": []},
+    "stage-create": False,
+}
 JAVA = "Iceberg's Java server"
 
 
@@ -109,7 +115,9 @@ def _nessie(folder: Path) -> Iterator[Running]:
     """It takes only object storage, so its files go to SeaweedFS. Its own store is in memory."""
     port = free_port()
     with S3() as s3:
-        with _serve([nessie.java_21(), *nessie.arguments(s3, port)], port, folder, s3.env, nessie.BASE_PATH) as server:
+        with _serve(
+            [nessie.java_21(), *nessie.arguments(s3, port)], port, folder, s3.env, nessie.BASE_PATH
+        ) as server:
             yield server
 
 
@@ -147,9 +155,7 @@ def _replay(server: Running, folder: Path, scripts: Sequence[str], repeat: int) 
     for file, script in zip(files, scripts):
         file.write_bytes(script.encode())
     sample = measure(built("http_replay"), server.port, repeat, *files)
-    replies, failed, seconds, p99 = map(float, sample.stdout.split())
-    if failed:
-        raise RuntimeError(f"{failed:.0f} of {replies:.0f} requests failed")
+    replies, seconds, p99 = map(float, sample.stdout.split())
     server.note_memory()
     return Rate(replies / seconds, p99)
 
@@ -163,8 +169,9 @@ def _round(bench: Bench, server: Running, namespace: str) -> None:
     commits, loads = [], []
     for client in range(CLIENTS):
         tables = f"{namespaces}/{namespace}/tables"
-        created = requests.post(origin + tables, json={"name": f"t{client}", "schema": SCHEMA})
-        created.raise_for_status()
+        created = requests.post(origin + tables, json={"name": f"t{client}", **TABLE})
+        if not created.ok:
+            raise RuntimeError(f"could not create a table at {origin}: {created.text}")
         bodies = (
             _append(created.json()["metadata"], number + 1) for number in range(bench.scaled(COMMITS_EACH))
         )
@@ -200,7 +207,9 @@ def run(bench: Bench) -> None:
                 _round(bench, server, f"round{number}")
 
     bench.heading(f"REST catalog, {CLIENTS} clients; tables of {bench.scaled(COMMITS_EACH)} snapshots")
-    bench.note(f"{'':<24}{'loads/s':>9}{'p99':>11}{'commits/s':>11}{'p99':>11}{'resident':>11}{'private':>11}{'ready':>11}")
+    bench.note(
+        f"{'':<24}{'loads/s':>9}{'p99':>11}{'commits/s':>11}{'p99':>11}{'resident':>11}{'private':>11}{'ready':>11}"
+    )
     for name, server in servers.items():
         loads, commits = _best(server.loads), _best(server.commits)
         bench.note(

@@ -1,6 +1,6 @@
 /* usage: http_replay PORT REPEAT FILE...
  * A client for each FILE sends its NUL-ended requests in turn, REPEAT times, over one loopback connection.
- * One thread drives them all, to leave the cores to the server. Prints the replies, how many were not 200,
+ * One thread drives them all, to leave the cores to the server. Every reply must be 200. Prints their count,
  * the seconds that all took, and the 99th percentile of their seconds. */
 #include <err.h>
 #include <netinet/in.h>
@@ -84,7 +84,6 @@ int main(int argc, char **argv)
     int active = argc - 3, poller = epoll_create1(0);
     client *clients = calloc((size_t)active, sizeof *clients);
     NL_VEC(int64_t) times_us = {0};
-    size_t failed = 0;
     if (!clients) errx(1, "out of memory");
     for (int i = 0; i < active; i++) {
         open_client(&clients[i], argv[i + 3], strtol(argv[1], NULL, 10), poller);
@@ -101,8 +100,7 @@ int main(int argc, char **argv)
             client *one = events[i].data.ptr;
             if (!receive(one)) continue;
             if (!NL_VEC_PUSH(&times_us, nl_now_us() - one->sent_us)) errx(1, "out of memory");
-            if (memcmp(one->reply.data, "HTTP/1.1 200", 12) != 0 && failed++ == 0)
-                warnx("%.1000s", one->reply.data);
+            if (memcmp(one->reply.data, "HTTP/1.1 200", 12) != 0) errx(1, "%.1000s", one->reply.data);
             if (send_next(one)) continue;
             close(one->fd);
             active--;
@@ -111,6 +109,6 @@ int main(int argc, char **argv)
     double seconds = (double)(nl_now_us() - start_us) / 1e6;
     qsort(times_us.items, times_us.len, sizeof *times_us.items, compare_times);
     size_t p99 = times_us.len * 99 / 100;
-    printf("%zu %zu %f %f\n", times_us.len, failed, seconds, (double)times_us.items[p99] / 1e6);
+    printf("%zu %f %f\n", times_us.len, seconds, (double)times_us.items[p99] / 1e6);
     return 0;
 }

@@ -107,7 +107,8 @@ def is_closed(connection):
 
 def test_slow_clients_are_dropped_while_others_are_served(nilas):
     starts = [b"", b"GET /v1/con", head()[:-2] + b"X-Slow: ", head("Content-Length: 1000000")]
-    with Server(nilas, "--request-timeout", "500ms") as server, contextlib.ExitStack() as stack:
+    with Server(nilas, "--request-timeout", "2s") as server, contextlib.ExitStack() as stack:
+        server.get("/health")
         slow = [stack.enter_context(connect(server)) for _ in range(40)]
         for index, connection in enumerate(slow):
             connection.sendall(starts[index % len(starts)])
@@ -119,7 +120,7 @@ def test_slow_clients_are_dropped_while_others_are_served(nilas):
             assert server.get("/health") == {"status": "ok"}
             return all(is_closed(connection) for connection in slow)
 
-        wait_until(drip, "the slow clients to be dropped", timeout=20)
+        wait_until(drip, "the slow clients to be dropped")
         assert "nilas_timeouts_total 40\n" in server.request("GET", "/metrics").text
 
 
