@@ -91,8 +91,13 @@ static nilas_status read_row(pass *p, size_t origin, int64_t position, nilas_err
 
     NL_TRY(nl_feed_slot(encoder->job, feed, nl_buf_view(&encoder->key), &index, err));
     nl_slot *slot = &feed->slots.items[index];
+    uint64_t best = 0;
     switch (p->purpose) {
-    case READ_REMOVED: return offer(p, &slot->removed, err);
+    case READ_REMOVED:
+        best = slot->removed;
+        NL_TRY(offer(p, &best, err));
+        slot->removed = best;
+        return NILAS_OK;
     case READ_INCIDENT: slot->flags |= NL_SLOT_CHANGED; return NILAS_OK;
     case READ_ASKED: slot->flags |= NL_SLOT_KEPT; break;
     case READ_ADDED: NL_TRY(note_added(p, slot, origin, err));

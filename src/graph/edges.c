@@ -2,9 +2,9 @@
 #include "graph/row.h"
 #include "graph/send.h"
 
-typedef nilas_status (*key_fn)(nl_job *job, const nl_group *group, size_t slot, nilas_error *err);
+typedef nilas_status (*key_fn)(nl_job *job, nl_group *group, size_t slot, nilas_error *err);
 
-static nilas_status each_changed(nl_job *job, const nl_group *group, key_fn visit, nilas_error *err)
+static nilas_status each_changed(nl_job *job, nl_group *group, key_fn visit, nilas_error *err)
 {
     const nl_feed *lead = nl_group_lead(group);
     for (size_t i = 0; i < lead->slots.len; i++)
@@ -13,7 +13,7 @@ static nilas_status each_changed(nl_job *job, const nl_group *group, key_fn visi
 }
 
 /* The winners may not be the true ones yet, so one that is a bad row is passed over. */
-static nilas_status want_ends(nl_job *job, const nl_group *group, size_t slot, nilas_error *err)
+static nilas_status want_ends(nl_job *job, nl_group *group, size_t slot, nilas_error *err)
 {
     const nl_feed *lead = nl_group_lead(group);
     nl_view key = lead->keys.entries[slot].key;
@@ -40,7 +40,7 @@ nilas_status nl_edges_want_ends(nl_job *job, nilas_error *err)
     return NILAS_OK;
 }
 
-static nilas_status doubt_ends(nl_job *job, const nl_group *group, size_t slot, nilas_error *err)
+static nilas_status doubt_ends(nl_job *job, nl_group *group, size_t slot, nilas_error *err)
 {
     NL_TRY(nl_group_winners(job, group, slot, err));
     for (size_t f = 0; f < group->feeds.len; f++) {
@@ -51,18 +51,31 @@ static nilas_status doubt_ends(nl_job *job, const nl_group *group, size_t slot, 
     return NILAS_OK;
 }
 
-static nilas_status find_ends(nl_job *job, const nl_row *row, uint32_t nodes[2], nilas_error *err)
+static nilas_status claim_ends(nl_job *job, nl_group *group, size_t slot, nilas_error *err)
 {
-    NL_TRY(nl_vertices_endpoint(job, row, 0, &nodes[0], err));
-    return nl_vertices_endpoint(job, row, 1, &nodes[1], err);
+    NL_TRY(nl_group_winners(job, group, slot, err));
+    for (size_t f = 0; f < group->feeds.len; f++) {
+        const nl_row *row = &job->rows[group->feeds.items[f]->index];
+        for (size_t side = 0; row->feed && side < 2; side++) {
+            uint32_t node = 0;
+            NL_TRY(nl_vertices_endpoint(job, row, side, &node, err));
+            NL_TRY_ALLOC(NL_VEC_PUSH(&group->end_nodes, node));
+        }
+    }
+    return NILAS_OK;
 }
 
-static nilas_status claim_ends(nl_job *job, const nl_group *group, size_t slot, nilas_error *err)
+/* Fetches the winners again, with the ends that claim_ends() found. */
+static nilas_status recall_ends(nl_job *job, nl_group *group, size_t slot, nilas_error *err)
 {
     NL_TRY(nl_group_winners(job, group, slot, err));
     for (size_t f = 0; f < group->feeds.len; f++) {
         nl_row *row = &job->rows[group->feeds.items[f]->index];
-        if (row->feed) NL_TRY(find_ends(job, row, row->nodes, err));
+        for (size_t side = 0; row->feed && side < 2; side++) {
+            size_t ahead = NL_MIN(group->ends_taken + 32, group->end_nodes.len - 1);
+            __builtin_prefetch(&job->elements.items[group->end_nodes.items[ahead]]);
+            row->nodes[side] = group->end_nodes.items[group->ends_taken++];
+        }
     }
     return NILAS_OK;
 }
@@ -111,7 +124,7 @@ nilas_status nl_edges_plan(nl_job *job, nilas_error *err)
 }
 
 /* Sends the edge of the winner at `first`, merged with the later winners that give the same one. */
-static nilas_status send_edge(nl_job *job, const nl_group *group, size_t slot, size_t first, nilas_error *err)
+static nilas_status send_edge(nl_job *job, nl_group *group, size_t slot, size_t first, nilas_error *err)
 {
     const nl_row *row = &job->rows[group->feeds.items[first]->index];
     nl_change change = {.label = row->label, .group = group, .slot = slot, .parts = job->parts};
@@ -124,10 +137,9 @@ static nilas_status send_edge(nl_job *job, const nl_group *group, size_t slot, s
         has_props |= part->values.len > 0;
         part->label = NULL;
     }
-    NL_EACH_ELEMENT(job, &nl_group_lead(group)->slots.items[slot], at)
-    {
+    NL_EACH_ELEMENT (job, &nl_group_lead(group)->slots.items[slot], at) {
         nl_element *edge = &job->elements.items[at];
-        if (edge->label != change.label->index || memcmp(edge->ends, change.ends, sizeof edge->ends) != 0)
+        if (edge->label != change.label->index || edge->from != change.ends[0] || edge->to != change.ends[1])
             continue;
         edge->flags |= NL_IS_USED;
         change.action = NL_DO_UPDATE;
@@ -141,25 +153,24 @@ static nilas_status send_edge(nl_job *job, const nl_group *group, size_t slot, s
     return is_right ? NILAS_OK : nl_send(job, &change, err);
 }
 
-static nilas_status send_key(nl_job *job, const nl_group *group, size_t slot, nilas_error *err)
+static nilas_status send_key(nl_job *job, nl_group *group, size_t slot, nilas_error *err)
 {
     const nl_feed *lead = nl_group_lead(group);
-    NL_TRY(claim_ends(job, group, slot, err));
+    NL_TRY(recall_ends(job, group, slot, err));
     for (size_t f = 0; f < group->feeds.len; f++)
         if (job->rows[group->feeds.items[f]->index].label) NL_TRY(send_edge(job, group, slot, f, err));
-    NL_EACH_ELEMENT(job, &lead->slots.items[slot], at)
-    {
+    NL_EACH_ELEMENT (job, &lead->slots.items[slot], at) {
         nl_element edge = job->elements.items[at];
         if (edge.flags & NL_IS_USED) continue;
         for (size_t side = 0; side < 2; side++)
-            NL_TRY_ALLOC(NL_VEC_PUSH(&lead->ends[side].group->loose_nodes, edge.ends[side]));
+            NL_TRY_ALLOC(NL_VEC_PUSH(&lead->ends[side].group->loose_nodes, side ? edge.to : edge.from));
         job->tally.deleted++;
         nl_change change = {.action = NL_DO_DELETE,
                             .label = job->labels.items[edge.label],
                             .group = group,
                             .slot = slot,
                             .id = edge.id,
-                            .ends = {edge.ends[0], edge.ends[1]}};
+                            .ends = {edge.from, edge.to}};
         NL_TRY(nl_send(job, &change, err));
     }
     return NILAS_OK;

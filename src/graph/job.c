@@ -81,6 +81,7 @@ void nl_job_close(nl_job *job)
             nl_group *group = job->groups[kind].items[i];
             free((void *)group->feeds.items);
             free((void *)group->labels.items);
+            free(group->end_nodes.items);
             free(group->loose_nodes.items);
         }
         free((void *)job->groups[kind].items);
@@ -125,8 +126,12 @@ nilas_status nl_element_add(nl_job *job, nl_slot *slot, const nl_label *label, u
 {
     nl_element element = {.id = NL_NO_ID, .label = label->index, .stored_label = label->index};
     NL_TRY_ALLOC(job->elements.len < UINT32_MAX && NL_VEC_PUSH(&job->elements, element));
-    uint32_t *link = &slot->first;
-    while (*link) link = &job->elements.items[*link].next;
-    *out = *link = (uint32_t)(job->elements.len - 1);
+    uint32_t last = slot->first;
+    while (last && job->elements.items[last].next) last = job->elements.items[last].next;
+    *out = (uint32_t)(job->elements.len - 1);
+    if (last)
+        job->elements.items[last].next = *out;
+    else
+        slot->first = *out;
     return NILAS_OK;
 }

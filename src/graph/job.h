@@ -80,10 +80,11 @@ enum {
     NL_SLOT_MOVED = 2048 /* An end that floats may now mean another node. */
 };
 
-typedef struct nl_slot {
-    uint64_t removed; /* The place of the best row that went, or 0. */
-    uint32_t first;   /* A chain of elements, or 0. */
-    uint16_t flags;
+/* There is one for every key, so it is packed. */
+typedef struct __attribute__((packed, aligned(4))) nl_slot {
+    uint64_t removed : 48; /* The place of the best row that went, or 0. */
+    uint64_t flags : 16;
+    uint32_t first; /* A chain of elements, or 0. */
 } nl_slot;
 
 struct nl_feed {
@@ -122,6 +123,9 @@ struct nl_group {
     bool has_stubs;  /* Some end here may make one. */
     bool has_doubts; /* Some end here floats, or must not be a stub. */
     nl_label *stub_label;
+    NL_VEC(uint32_t)
+    end_nodes; /* Of edges: the two elements of each winner, in the order of slots and feeds. */
+    size_t ends_taken;
     NL_VEC(int64_t) loose_nodes; /* Ids of nodes that lost an edge. */
 };
 
@@ -136,13 +140,14 @@ enum {
 
 /* A node or an edge that the graph holds, or a node that it will. */
 typedef struct nl_element {
-    int64_t id; /* FalkorDB's, or NL_NO_ID. */
-    int64_t ends[2];
+    int64_t id : 40; /* FalkorDB's, or NL_NO_ID. */
+    uint64_t label : 12;
+    uint64_t stored_label : 12; /* What the graph has now. */
+    int64_t from : 40;
+    uint64_t flags : 8;
+    int64_t to : 40;
     uint32_t next;
-    uint16_t label;
-    uint16_t stored_label; /* What the graph has now. */
-    uint8_t flags;
-} nl_element;
+} __attribute__((packed, aligned(8))) nl_element;
 
 /* A data file that a feed read. */
 typedef struct nl_origin {

@@ -181,8 +181,10 @@ static nilas_status add_found(const subject *s, nl_slot *slot, nl_reply result, 
     NL_TRY(nl_element_add(s->job, slot, s->label, &at, err));
     *out = &s->job->elements.items[at];
     (*out)->id = id;
-    for (size_t side = 0; s->label->is_edge && side < 2; side++)
-        (*out)->ends[side] = number_at(result, 1 + side, index);
+    if (s->label->is_edge) {
+        (*out)->from = number_at(result, 1, index);
+        (*out)->to = number_at(result, 2, index);
+    }
     s->label->located++;
     return NILAS_OK;
 }
@@ -239,30 +241,61 @@ static void put_end_filter(probe *p)
     }
 }
 
-static nilas_status locate_by_key(subject s, size_t sought, nilas_error *err)
+static nilas_status probe_keys(subject s, bool scans, nilas_error *err)
 {
     const nl_feed *lead = nl_group_lead(s.group);
-    const nl_props *key = key_of(&s);
-    bool is_edge = s.label->is_edge;
-    bool scans = (int64_t)sought * (is_edge ? EDGES_PER_LOOK_UP : NODES_PER_LOOK_UP) > s.label->count;
-    for (size_t i = 0; i < key->count; i++)
-        scans |= nl_inventory_index(&s.job->inventory, is_edge, s.label->name, key->items[i].name) !=
-                 NL_INDEX_READY;
-
     probe p = {.subject = s, .on_reply = on_keys};
     if (scans)
         put_page_match(&p);
     else
-        put_key_match(&p, key);
-    if (is_edge) put_end_filter(&p);
-    nl_buf_put_str(&p.query, is_edge ? EDGE_COLUMNS : "RETURN collect(id(n))");
-    put_key_columns(&p, key);
+        put_key_match(&p, key_of(&s));
+    if (s.label->is_edge) put_end_filter(&p);
+    nl_buf_put_str(&p.query, s.label->is_edge ? EDGE_COLUMNS : "RETURN collect(id(n))");
+    put_key_columns(&p, key_of(&s));
     if (probes_bare(s.group)) nl_buf_put_str(&p.query, ", collect(size(keys(n)))");
 
     nilas_status status = scans ? probe_pages(&p, err) : NILAS_OK;
     for (size_t i = 0; !scans && status == NILAS_OK && i < lead->slots.len; i++)
         if (is_sought(&lead->slots.items[i])) status = probe_add(&p, lead->keys.entries[i].key, NULL, 0, err);
     return probe_end(&p, status, err);
+}
+
+static bool has_zero(nl_view key)
+{
+    while (key.len) {
+        nl_view part = nl_cypher_take(&key, 1);
+        if (part.data[0] == NL_TAG_INTEGER && !nl_load_u64(part.data + 1)) return true;
+    }
+    return false;
+}
+
+/* An index that FalkorDB 4.16 has loaded from a save never finds the number 0. So for a key with a 0, only a
+ * scan can show that it is absent. */
+static nilas_status check_zeros(subject s, nilas_error *err)
+{
+    const nl_feed *lead = nl_group_lead(s.group);
+    for (size_t i = 0; i < lead->slots.len; i++) {
+        bool found = false;
+        if (!is_sought(&lead->slots.items[i]) || !has_zero(lead->keys.entries[i].key)) continue;
+        NL_TRY(nl_link_drain(s.job->session->link, err));
+        NL_EACH_ELEMENT (s.job, &lead->slots.items[i], at) {
+            found |= s.job->elements.items[at].stored_label == s.label->index;
+        }
+        if (!found) return probe_keys(s, true, err);
+    }
+    return NILAS_OK;
+}
+
+static nilas_status locate_by_key(subject s, size_t sought, nilas_error *err)
+{
+    const nl_props *key = key_of(&s);
+    bool is_edge = s.label->is_edge;
+    bool scans = (int64_t)sought * (is_edge ? EDGES_PER_LOOK_UP : NODES_PER_LOOK_UP) > s.label->count;
+    for (size_t i = 0; i < key->count; i++)
+        scans |= nl_inventory_index(&s.job->inventory, is_edge, s.label->name, key->items[i].name) !=
+                 NL_INDEX_READY;
+    NL_TRY(probe_keys(s, scans, err));
+    return scans ? NILAS_OK : check_zeros(s, err);
 }
 
 /* Columns: the id, the ends, and the slot. */
@@ -291,10 +324,8 @@ static nilas_status add_pairs(probe *p, size_t slot, nilas_error *err)
         if (!entry) return NILAS_OK;
         ends[side] = &vertices->slots.items[entry - vertices->keys.entries];
     }
-    NL_EACH_ELEMENT(job, ends[0], from)
-    {
-        NL_EACH_ELEMENT(job, ends[1], to)
-        {
+    NL_EACH_ELEMENT (job, ends[0], from) {
+        NL_EACH_ELEMENT (job, ends[1], to) {
             int64_t row[] = {(int64_t)slot, job->elements.items[from].id, job->elements.items[to].id};
             if (row[1] != NL_NO_ID && row[2] != NL_NO_ID) NL_TRY(probe_add(p, (nl_view){0}, row, 3, err));
         }
@@ -372,8 +403,7 @@ static nilas_status locate_lonely_gone(subject s, nilas_error *err)
     put_lonely_filter(&p);
     nl_buf_put_str(&p.query, "RETURN collect(r[1])");
     for (size_t i = 0; i < lead->slots.len; i++) {
-        NL_EACH_ELEMENT(s.job, &lead->slots.items[i], at)
-        {
+        NL_EACH_ELEMENT (s.job, &lead->slots.items[i], at) {
             const nl_element *node = &s.job->elements.items[at];
             if ((node->flags & (NL_IS_GONE | NL_IS_USED)) == NL_IS_GONE)
                 NL_CHECK(probe_add(&p, (nl_view){0}, (int64_t[]){node->id, at}, 2, err));
@@ -391,8 +421,7 @@ static nilas_status mark_lonely(const subject *s, nl_view key, nl_reply result, 
     size_t slot_index = 0;
     NL_TRY(nl_feed_slot(s->job, lead, key, &slot_index, err));
     nl_slot *slot = &lead->slots.items[slot_index];
-    NL_EACH_ELEMENT(s->job, slot, at)
-    {
+    NL_EACH_ELEMENT (s->job, slot, at) {
         if (s->job->elements.items[at].id == number_at(result, 0, index)) node = &s->job->elements.items[at];
     }
     if (!node) NL_TRY(add_found(s, slot, result, index, &node, err));
@@ -467,7 +496,8 @@ static nilas_status on_ids(void *ticket, nl_reply result, nilas_error *err)
     nl_buf *seen = &s->job->located_ids[s->label->is_edge];
     for (size_t i = 0; i < result_len(result); i++) {
         nl_element stray = {.id = number_at(result, 0, i),
-                            .ends = {number_at(result, 1, i), number_at(result, 2, i)},
+                            .from = number_at(result, 1, i),
+                            .to = number_at(result, 2, i),
                             .label = s->label->index};
         if (has_bit(s->claimed, stray.id)) continue;
         if (has_bit(seen, stray.id)) stray.flags = NL_IS_USED;

@@ -3,6 +3,8 @@
 
 #include "graph/send.h"
 
+#define MAX_QUICK_PROPERTIES 32
+
 static size_t first_value(const nl_batch *batch)
 {
     return (batch->model.action != NL_DO_CREATE) + (batch->model.label->is_edge ? 2U : 0U);
@@ -90,10 +92,29 @@ void nl_statement_write(const nl_batch *batch, nl_buf *out)
                             : " RETURN count(r)");
 }
 
+/* A quick test that passes most rows that are right. */
+static void put_same(const nl_batch *batch, nl_buf *out)
+{
+    nl_buf_printf(out, "WITH r, x WHERE NOT coalesce(size(keys(x)) = %zu", batch->props.len);
+    for (size_t i = 0; i < batch->props.len; i++) {
+        nl_buf_put_str(out, " AND x.");
+        nl_cypher_put_name(out, batch->props.items[i]->name);
+        nl_buf_put_str(out, " = ");
+        put_value(batch, i, out);
+        nl_buf_put_str(out, " AND typeOf(x.");
+        nl_cypher_put_name(out, batch->props.items[i]->name);
+        nl_buf_put_str(out, ") = typeOf(");
+        put_value(batch, i, out);
+        nl_buf_put_u8(out, ')');
+    }
+    nl_buf_put_str(out, ", false) ");
+}
+
 /* The server compares, because its replies round doubles. 1 equals 1.0 there, and NaN equals nothing. */
 void nl_statement_compare(const nl_batch *batch, nl_buf *out)
 {
     put_match(batch, out);
+    if (batch->props.len <= MAX_QUICK_PROPERTIES) put_same(batch, out);
     nl_buf_put_str(out, "WITH r, x, ");
     put_properties(batch, out);
     nl_buf_put_str(

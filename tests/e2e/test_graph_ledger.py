@@ -111,6 +111,20 @@ def test_a_deleted_graph_and_an_older_save_are_repaired(graph, nilas, ledger):
     graph.sync("none", *ledger)
 
 
+def test_the_key_0_is_found_after_a_restart(graph, nilas):
+    """FalkorDB's indexes lose it when they are loaded from a save."""
+    nilas.load("db.people", "id,name\n" + "".join(f"{i},old\n" for i in range(300)))
+    nilas.load("db.knows", "id,src,dst\n" + "".join(f"{i},{i},{i}\n" for i in range(300)))
+    graph.map([PEOPLE], [{**KNOWS, "key": "id"}]).sync("full")
+    graph.server.client.save()
+    graph.server.restart()
+    nilas.load("db.people", "id,name\n0,new\n")
+    nilas.load("db.knows", "id,src,dst\n0,0,1\n")
+    graph.sync("delta", deleted=1)
+    assert graph.names()[0] == "new"
+    assert graph.pairs()[:2] == [(0, 1), (1, 1)]
+
+
 def test_readers_never_see_half_a_reload_and_keep_their_indexes(graph, nilas):
     graph.social().sync("full")
     graph.query("CREATE INDEX FOR ()-[e:KNOWS]-() ON (e.since)")
