@@ -81,7 +81,7 @@ class History:
         if depth and self.random.random() < 0.2:
             text, inner = self.condition(depth - 1)
             return f"NOT {text}", lambda row: None if inner(row) is None else not inner(row)
-        column = self.random.choice([*self.names, *self.partitioned_by.intersection(self.names)])
+        column = self.random.choice([*self.names, *sorted(self.partitioned_by.intersection(self.names))])
         name, kind, value = self.names[column], self.types[column], self.value(column)
         if value is None or kind not in FLAT:
             return f"{name} IS NULL", lambda row: row.get(column) is None
