@@ -49,12 +49,22 @@ def _growth(bench: Bench, large: Path, tables: int) -> None:
     _times("fill", small, SMALL_TABLES, 1000)
     _times("fill", large, tables, commits)
     os.sync()
-    rounds = [(_times("history", small, SMALL_TABLES), _times("history", large, tables)) for _ in range(bench.rounds)]
+    rounds = [
+        (_times("history", small, SMALL_TABLES), _times("history", large, tables))
+        for _ in range(bench.rounds)
+    ]
     few, many = _best([pair[0] for pair in rounds]), _best([pair[1] for pair in rounds])
     bench.heading(f"{tables:,} tables and {commits:,} commits, over {SMALL_TABLES} tables and 1,000 commits")
-    labels = {"branch": "a branch", "commit": "a one-table commit", "diff": "a diff of ten tables", "merge": "a merge of ten tables"}
+    labels = {
+        "branch": "a branch",
+        "commit": "a one-table commit",
+        "diff": "a diff of ten tables",
+        "merge": "a merge of ten tables",
+    }
     for name, label in labels.items():
-        bench.target(f"{label}, {duration(many[name])} over {duration(few[name])}", many[name] / few[name], at_most=2)
+        bench.target(
+            f"{label}, {duration(many[name])} over {duration(few[name])}", many[name] / few[name], at_most=2
+        )
 
 
 def _lookups(bench: Bench, large: Path, tables: int) -> None:
@@ -64,7 +74,9 @@ def _lookups(bench: Bench, large: Path, tables: int) -> None:
     for number in range(SMALL_TABLES):
         peer.create_table(f"db.table_{number}", pa.schema([("id", pa.int64())]))
     names = [f"db.table_{random.randrange(2 * SMALL_TABLES)}" for _ in range(PEER_LOOKUPS)]
-    theirs = min(_seconds(lambda: list(map(peer.table_exists, names))) for _ in range(bench.rounds)) / len(names)
+    theirs = min(_seconds(lambda: list(map(peer.table_exists, names))) for _ in range(bench.rounds)) / len(
+        names
+    )
     ours = min(_times("exists", large, tables)["exists"] for _ in range(bench.rounds))
     bench.heading("table_exists on random names, half of them misses")
     bench.note(f"nilas, among {tables:,} tables: {1 / ours:,.0f} a second")
@@ -89,7 +101,9 @@ def _appends(bench: Bench) -> None:
     snapshots = bench.scaled(200)
     theirs = _peer_appends(sql_catalog(bench.folder("catalog-peer-appends")), snapshots)
     os.sync()
-    ours = _best([_times("appends", _warehouse(bench, "catalog-appends"), snapshots) for _ in range(bench.rounds)])
+    ours = _best(
+        [_times("appends", _warehouse(bench, "catalog-appends"), snapshots) for _ in range(bench.rounds)]
+    )
     bench.heading("One small table, beside PyIceberg")
     for name, label, factor in [
         ("new", "a one-row commit to a new table", 5),

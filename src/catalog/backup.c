@@ -1,5 +1,7 @@
 #include "catalog/backup.h"
 
+#include <unistd.h>
+
 #include "base/pool.h"
 #include "base/str.h"
 #include "catalog/locks.h"
@@ -50,7 +52,10 @@ static nilas_status claim_destination(backup *job, nilas_error *err)
     const char *text = nl_arena_printf(&job->arena, "{\"format-version\":%d,\"uuid\":\"%s\"}\n",
                                        NL_CATALOG_FORMAT, job->catalog->uuid);
     const char *local = nl_path_local(job->destination);
-    NL_TRY_ALLOC(location && text);
+    const char *state = nl_arena_printf(&job->arena, "%s/" NL_STATE_FOLDER, job->destination);
+    NL_TRY_ALLOC(location && text && state);
+    if (local && access(state, F_OK) == 0)
+        return nl_fail(err, NILAS_INVALID, "%s is a warehouse; back up elsewhere", job->destination);
     if (strcmp(job->tables, job->catalog->tables) == 0 ||
         strcmp(job->destination, job->catalog->tables) == 0 ||
         nl_catalog_owns(job->catalog, job->destination))

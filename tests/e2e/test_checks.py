@@ -66,7 +66,10 @@ def test_keys_that_outgrow_memory_are_checked_in_shares(nilas):
     nilas.load("db.t", "id,twin\n" + "".join(f"{n % 399_990},{n + 1}\n" for n in range(400_000)))
     nilas.file("c.yml", "checks: [{table: db.t, unique: id, references: {id: {table: db.t, column: twin}}}]")
     report = nilas.json("check", "c.yml", code=4, env={"NILAS_MEMORY_MB": "16"})
-    assert [detail.split(",")[0] for detail in failures(report).values()] == ["repeated in 10 rows", "no match for 2 rows"]
+    assert [detail.split(",")[0] for detail in failures(report).values()] == [
+        "repeated in 10 rows",
+        "no match for 2 rows",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +108,11 @@ def test_run_publishes_one_commit_with_its_lineage(nilas):
     script = "nilas load air.routes r.csv && nilas load air.airports a.csv"
     result = json.loads(nilas("run", "--json", "--check", "checks.yml", "--", "sh", "-c", script).stdout)
     log = nilas.json("log")
-    assert (len(log), log[0]["commit"], log[0]["tables"]) == (4, result["commit"], ["air.airports", "air.routes"])
+    assert (len(log), log[0]["commit"], log[0]["tables"]) == (
+        4,
+        result["commit"],
+        ["air.airports", "air.routes"],
+    )
     assert log[0]["meta"] == {"command": f"sh -c '{script}'", "git-sha": sha}
     assert nilas.count("air.routes", "--ref", f"meta:git-sha={sha[:7]}") == 5
     assert [branch["name"] for branch in nilas.json("branch")] == ["dev", "main"]
@@ -115,7 +122,17 @@ def test_run_publishes_one_commit_with_its_lineage(nilas):
 @pytest.mark.parametrize(("ending", "code"), [("exit 7", 1), ("kill -9 $$", 1), ("true", 4)])
 def test_run_keeps_what_it_does_not_publish(nilas, ending, code):
     nilas.file("r.csv", HEADER + "5,1,9,9\n")
-    done = nilas("run", "--json", "--check", "checks.yml", "--", "sh", "-c", f"nilas load air.routes r.csv; {ending}", code=code)
+    done = nilas(
+        "run",
+        "--json",
+        "--check",
+        "checks.yml",
+        "--",
+        "sh",
+        "-c",
+        f"nilas load air.routes r.csv; {ending}",
+        code=code,
+    )
     kept = json.loads(done.stdout)["kept_branch"]
     assert kept in done.stderr
     assert (nilas.count("air.routes"), nilas.count("air.routes", "--ref", kept)) == (4, 5)

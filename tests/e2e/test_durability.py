@@ -86,6 +86,33 @@ def test_power_loss_during_a_backup_leaves_the_earlier_one(nilas, cli):
         shutil.rmtree(restored.warehouse)
 
 
+def test_kill_9_at_random_moments_of_loads_and_merges(nilas):
+    nilas.load("db.t", "id\n0\n")
+    nilas("branch", "dev")
+    chance, acknowledged, kills, row, window = random.Random(9), {0}, 0, 0, 0.01
+    while kills < 70:
+        row += 1
+        load = ("load", "db.t", nilas.file("row.csv", f"id\n{row}\n"))
+        if row % 2:
+            nilas(*load, "--ref", "dev")
+        process = nilas.start(*(("merge", "dev") if row % 2 else load))
+        time.sleep(chance.random() * window)
+        process.kill()
+        process.communicate()
+        assert process.returncode in (0, -9)
+        kills += process.returncode == -9
+        # The window follows how long a command takes on this machine.
+        window *= 1.1 if process.returncode else 0.7
+        if process.returncode == 0:
+            acknowledged.add(row)
+    found = ids(nilas, "db.t")
+    assert acknowledged <= set(found)
+    assert len(found) == len(set(found))
+    nilas("merge", "dev")
+    assert ids(nilas, "db.t") == sorted({*found, *range(1, row + 1, 2)})
+    nilas("fsck")
+
+
 def test_eight_processes_append_to_one_table(nilas):
     def append(writer):
         for row in range(writer * 10, writer * 10 + 10):
@@ -129,7 +156,11 @@ class Storm:
         chance = random.Random(writer)
         rows = range(writer * 1000, writer * 1000 + 40)
         file = f"rows{writer}.csv"
-        return [row for row in rows if self.attempt(chance, "load", "db.log", self.nilas.file(file, f"id\n{row}\n"))]
+        return [
+            row
+            for row in rows
+            if self.attempt(chance, "load", "db.log", self.nilas.file(file, f"id\n{row}\n"))
+        ]
 
     def publish_pairs(self, writer):
         """Each merge adds one row to two tables."""
@@ -152,7 +183,9 @@ class Storm:
         reads = 0
         while not self.over.wait(0.1):
             self.nilas("tag", "reading")
-            assert ids(self.nilas, "db.left", "--ref", "reading") == ids(self.nilas, "db.right", "--ref", "reading")
+            assert ids(self.nilas, "db.left", "--ref", "reading") == ids(
+                self.nilas, "db.right", "--ref", "reading"
+            )
             self.nilas("tag", "reading", "--drop")
             reads += 1
             if reads % 4 == 1:
@@ -170,7 +203,10 @@ def test_writers_merges_gc_and_backups_in_a_storm(nilas, cli):
         appends = [pool.submit(storm.append, writer) for writer in (1, 2, 3)]
         pairs = [pool.submit(storm.publish_pairs, writer) for writer in (4, 5)]
         try:
-            expected = {"db.log": [job.result() for job in appends], "db.left": [job.result() for job in pairs]}
+            expected = {
+                "db.log": [job.result() for job in appends],
+                "db.left": [job.result() for job in pairs],
+            }
         finally:
             storm.over.set()
         collector.result()
@@ -188,6 +224,8 @@ def test_writers_merges_gc_and_backups_in_a_storm(nilas, cli):
 
     shutil.rmtree(nilas.warehouse)
     restored = cli.init("restored", "--from", "saved")
-    left, right = (static_table(restored.metadata_location(table)).scan().to_arrow() for table in ("db.left", "db.right"))
+    left, right = (
+        static_table(restored.metadata_location(table)).scan().to_arrow() for table in ("db.left", "db.right")
+    )
     assert sorted(left["id"].to_pylist()) == sorted(right["id"].to_pylist()) == ids(restored, "db.left")
     assert {0} <= set(left["id"].to_pylist()) <= set(final)

@@ -43,7 +43,9 @@ def test_finding_the_warehouse(cli):
 
 
 def test_every_form_of_ref(nilas):
-    first = nilas.load("db.t", "id\n1\n", "--meta", "git-sha=4f2a9c1e0", "--meta", "note=a~1", "-m", "one")["commit"]
+    first = nilas.load("db.t", "id\n1\n", "--meta", "git-sha=4f2a9c1e0", "--meta", "note=a~1", "-m", "one")[
+        "commit"
+    ]
     nilas("tag", "v1")
     nilas("branch", "dev")
     nilas.at("dev").load("db.t", "id\n2\n")
@@ -93,7 +95,16 @@ def test_the_reflog_undoes_a_reset_and_a_drop(nilas, dev):
 
 
 def test_odd_names_stay_out_of_paths(nilas, tmp_path):
-    names = ['"../..".x', 'db."/etc/a.b"', 'db."say ""hi"""', "db.snow ☃", "db." + "n" * 1000, "db.t", "db.T", "a.b.c.d"]
+    names = [
+        '"../..".x',
+        'db."/etc/a.b"',
+        'db."say ""hi"""',
+        "db.snow ☃",
+        "db." + "n" * 1000,
+        "db.t",
+        "db.T",
+        "a.b.c.d",
+    ]
     for number, name in enumerate(names):
         nilas.load(name, f"id\n{number}\n")
     assert sorted(nilas.json("table", "list")) == sorted(names)
@@ -125,7 +136,9 @@ def test_merging_different_tables(nilas, dev):
     assert nilas.json("merge", "dev")["result"] == "merged"
     assert nilas.json("log")[0]["parents"] == [ours, head(nilas, "dev")]
     assert (ids(nilas, "db.t"), ids(nilas, "new.u")) == ([1, 2], [7])
-    lanes = [line[:4].rstrip("0123456789abcdef").rstrip() for line in nilas("log", "--graph").stdout.splitlines()]
+    lanes = [
+        line[:4].rstrip("0123456789abcdef").rstrip() for line in nilas("log", "--graph").stdout.splitlines()
+    ]
     assert lanes == ["*", "|\\", "* |", "| *", "|/", "*", "*"]
     assert len(nilas.json("log", "--table", "db.t")) == 2
     assert nilas.json("merge", "dev")["result"] == "up-to-date"
@@ -167,7 +180,11 @@ def test_conflicts_are_all_named_and_can_be_settled(nilas, dev):
     dev.load("db.fine", "id\n1\n")
     before, files = head(nilas), set(nilas.warehouse.rglob("*"))
     message = nilas.fails("merge", "dev", code=3)
-    for reason in ["db.t: it would be dropped", "db.twin: a different table", "db.r1: the other side renamed it to db.r2"]:
+    for reason in [
+        "db.t: it would be dropped",
+        "db.twin: a different table",
+        "db.r1: the other side renamed it to db.r2",
+    ]:
         assert reason in message
     assert len(nilas.json("merge", "dev", code=3)["conflicts"]) == 3
     assert (head(nilas), set(nilas.warehouse.rglob("*"))) == (before, files)
@@ -213,7 +230,11 @@ def test_diff_and_show(nilas, dev):
     [change] = nilas.json("diff", "main", "dev", "--rows")["changes"]
     assert (change["change"], change["from"]["rows"], change["to"]["rows"]) == ("renamed", 1, 2)
     assert change["columns"] == [{"name": "note", "change": "added", "from": None, "to": "note: string"}]
-    assert [(row["id"], row["_change"]) for row in change["rows"]] == [(1, "delete"), (3, "insert"), (4, "insert")]
+    assert [(row["id"], row["_change"]) for row in change["rows"]] == [
+        (1, "delete"),
+        (3, "insert"),
+        (4, "insert"),
+    ]
     assert nilas("diff", "main", "dev").stdout == "~ db.t -> db.s  1 -> 2 rows (+1)\n    + note: string\n"
     assert nilas.json("diff", "dev", "dev")["changes"] == []
     assert [change["name"] for change in nilas.json("show", "main")["changes"]] == ["db", "db.t"]
@@ -223,7 +244,9 @@ def test_the_folder_follows_main(nilas, dev, duckdb):
     folder = nilas.json("table", "show", "db.t")["location"]
 
     def seen():
-        found = [id for (id,) in duckdb.sql(f"SELECT id FROM iceberg_scan('{folder}') ORDER BY id").fetchall()]
+        found = [
+            id for (id,) in duckdb.sql(f"SELECT id FROM iceberg_scan('{folder}') ORDER BY id").fetchall()
+        ]
         assert found == ids(nilas, folder)
         return found
 
@@ -257,8 +280,15 @@ def test_other_engines_agree_with_the_model(cli, duckdb):
 
     from support.engines import static_table
 
-    settings = {"NILAS_TEST_KEEP": "1", "NILAS_MODEL_RUNS": "1", "NILAS_MODEL_SEED": "4", "NILAS_MODEL_STEPS": "400"}
-    done = subprocess.run(built("test_model"), env={**os.environ, **settings}, capture_output=True, text=True, check=True)
+    settings = {
+        "NILAS_TEST_KEEP": "1",
+        "NILAS_MODEL_RUNS": "1",
+        "NILAS_MODEL_SEED": "4",
+        "NILAS_MODEL_STEPS": "400",
+    }
+    done = subprocess.run(
+        built("test_model"), env={**os.environ, **settings}, capture_output=True, text=True, check=True
+    )
     lines = [line.split() for line in done.stdout.splitlines()]
     [folder] = [words[1] for words in lines if words[:1] == ["warehouse"]]
     sample = [words[1:] for words in lines if words[:1] == ["rows"]][:9]

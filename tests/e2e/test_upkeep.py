@@ -132,14 +132,19 @@ def test_a_backup_is_incremental_and_restores_anywhere(nilas, cli, duckdb, tmp_p
     nilas.load("db.v2", "id\n4\n")
     assert nilas.json("backup", "saved")["copied_files"] == 4
     assert "backup of another warehouse" in cli.init("other").fails("backup", "saved")
-    assert "back up elsewhere" in nilas.fails("backup", nilas.warehouse / "tables" / "inside")
+    for place in [nilas.warehouse / "tables" / "inside", "other"]:
+        assert "back up elsewhere" in nilas.fails("backup", place)
     log = nilas.json("log")
     shutil.rmtree(nilas.warehouse)
     restored = cli.init("restored", "--from", "saved")
     shutil.rmtree(tmp_path / "saved")
     assert restored.json("log") == log
     assert restored.json("gc", "--grace", "0")["deleted_files"] == 0
-    for table, ref, expected in [("db.v2", "main", [2, 3, 4]), ("db.v2", "v1", [2, 3]), ("db.v3", "main", [2, 3])]:
+    for table, ref, expected in [
+        ("db.v2", "main", [2, 3, 4]),
+        ("db.v2", "v1", [2, 3]),
+        ("db.v3", "main", [2, 3]),
+    ]:
         rows = static_table(restored.metadata_location(table, "--ref", ref)).scan().to_arrow()
         assert sorted(rows["id"].to_pylist()) == expected
     folder = restored.json("table", "show", "db.v2")["location"]
