@@ -19,19 +19,59 @@ typedef struct sifter {
     const nl_field *chosen;
     nl_key_set *keys;
     nl_expr *deletes;
+    nl_field *deletes_read;
     NL_VEC(size_t) order_columns;
     NL_VEC(nl_view) ranks; /* For each key, its winner's order columns as sortable bytes. */
     nl_arena rank_bytes;
     nl_buf rank;
 } sifter;
 
+/* Whether the text parses once a single text column of `schema` has another type, which it then keeps. */
+static bool parses_retyped(const char *text, nl_field *schema, nl_expr **out)
+{
+    static const nl_kind kinds[] = {NL_BOOL, NL_LONG};
+    for (size_t i = 0; i < schema->child_count; i++) {
+        nl_field *column = schema->children[i];
+        if (column->kind != NL_STRING) continue;
+        for (size_t j = 0; j < NL_COUNT(kinds); j++) {
+            column->kind = kinds[j];
+            if (nl_expr_parse(text, schema, out, NULL) == NILAS_OK) return true;
+        }
+        column->kind = NL_STRING;
+    }
+    return false;
+}
+
+nilas_status nl_feed_parse_deletes(const char *text, const nl_field *input, nl_expr **out,
+                                   nl_field **out_reads, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_expr *deletes = NULL;
+    nl_field *schema = nl_field_copy(input);
+    nl_field *reads = nl_field_new("", NL_STRUCT);
+    NL_CHECK_ALLOC(schema && reads);
+    status = nl_expr_parse(text, schema, &deletes, err);
+    if (status == NILAS_INVALID && parses_retyped(text, schema, &deletes)) status = NILAS_OK;
+    if (status != NILAS_OK) goto cleanup;
+    NL_CHECK(nl_expr_add_columns(deletes, reads, err));
+    *out = nl_expr_retain(deletes);
+    *out_reads = reads;
+    reads = NULL;
+cleanup:
+    if (status != NILAS_OK) nl_error_prefix(err, "--delete-when");
+    nl_expr_release(deletes);
+    nl_field_free(reads);
+    nl_field_free(schema);
+    return status;
+}
+
 static nilas_status bind_options(sifter *sift, const nl_load_options *options, nilas_error *err)
 {
-    nilas_status status = options->delete_when
-                              ? nl_expr_parse(options->delete_when, sift->input, &sift->deletes, err)
-                              : NILAS_OK;
-    if (status != NILAS_OK) nl_error_prefix(err, "--delete-when");
-    if (status != NILAS_OK || !options->order_by) return status;
+    nilas_status status = NILAS_OK;
+    if (options->delete_when)
+        NL_TRY(nl_feed_parse_deletes(options->delete_when, sift->input, &sift->deletes, &sift->deletes_read,
+                                     err));
+    if (!options->order_by) return NILAS_OK;
     nl_names names = {0};
     NL_CHECK(nl_names_parse(options->order_by, &names, err));
     for (size_t i = 0, index = 0; i < names.len; i++) {
@@ -85,6 +125,18 @@ static nilas_status pick_winners(sifter *sift, const nl_column *raw, const nl_co
     return NILAS_OK;
 }
 
+static nilas_status find_deletes(const sifter *sift, const nl_column *raw, size_t first_row, uint8_t *deletes,
+                                 nilas_error *err)
+{
+    nl_column *read = NULL;
+    nilas_status status = nl_fit_batch(sift->input, sift->deletes_read, raw, first_row, &read, err);
+    if (status == NILAS_OK)
+        status = nl_expr_match(sift->deletes, sift->deletes_read, read, deletes, NULL, err);
+    if (status != NILAS_OK) nl_error_prefix(err, "--delete-when");
+    nl_column_release(read);
+    return status;
+}
+
 static nilas_status sift_batch(void *arg, const nl_column *raw, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
@@ -97,7 +149,7 @@ static nilas_status sift_batch(void *arg, const nl_column *raw, nilas_error *err
     NL_TRY(nl_ctx_check(sift->ctx, err));
     uint8_t *stays = nl_buf_extend(&result->stays, raw->length);
     NL_TRY_ALLOC(stays);
-    if (sift->deletes) NL_TRY(nl_expr_match(sift->deletes, sift->input, raw, stays, NULL, err));
+    if (sift->deletes) NL_TRY(find_deletes(sift, raw, first_row, stays, err));
     for (size_t row = 0; row < raw->length; row++) stays[row] = !sift->deletes || !stays[row];
     NL_CHECK(nl_fit_chosen(sift->input, sift->chosen, schema, raw, first_row, &fitted, err));
     NL_CHECK(nl_fit_batch(schema, sift->keys->columns, fitted, first_row, &keys, err));
@@ -151,6 +203,7 @@ nilas_status nl_feed_read(nl_ctx *ctx, nl_stream *rows, const nl_field *chosen, 
 cleanup:
     if (status != NILAS_OK) feed_close(&result->stream);
     nl_expr_release(sift.deletes);
+    nl_field_free(sift.deletes_read);
     free(sift.order_columns.items);
     free(sift.ranks.items);
     nl_arena_free(&sift.rank_bytes);

@@ -6,6 +6,11 @@
 #include "ops/keys.h"
 #include "ops/load.h"
 
+/* Parses --delete-when for rows of type `input`. *out_reads is a struct of the columns that it reads, in the
+ * types that it needs: a flag that is blank so far looks like text, and is taken as a boolean or a number. */
+nilas_status nl_feed_parse_deletes(const char *text, const nl_field *input, nl_expr **out,
+                                   nl_field **out_reads, nilas_error *err);
+
 /* Drains `rows`, and adds each key to `keys`, which was started with columns of `schema`. *out gives the rows
  * that won and do not delete, their `chosen` columns fitted to `schema`, which it borrows. Uses `order_by`
  * and `delete_when`. */

@@ -1,5 +1,6 @@
 #include "ops/shape.h"
 
+#include "ops/feed.h"
 #include "ops/fit.h"
 #include "ops/keys.h"
 
@@ -16,19 +17,18 @@ static nilas_status drop_excluded(nl_field *columns, const char *exclude, nilas_
     return status;
 }
 
-/* A mistake in either option is left for the feed to report. */
+/* A mistake in --order-by is left for the feed to report. */
 static nilas_status drop_steering(nl_field *columns, const nl_field *input, const nl_field *table,
                                   const nl_load_options *options, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_names names = {0};
     nl_expr *deletes = NULL;
-    nl_field *read = nl_field_new("", NL_STRUCT);
-    NL_CHECK_ALLOC(read);
+    nl_field *read = NULL;
     if (options->order_by) nl_names_parse(options->order_by, &names, NULL);
-    if (options->delete_when && nl_expr_parse(options->delete_when, input, &deletes, NULL) == NILAS_OK)
-        NL_CHECK(nl_expr_add_columns(deletes, read, err));
-    for (size_t i = 0; i < read->child_count; i++)
+    if (options->delete_when)
+        NL_CHECK(nl_feed_parse_deletes(options->delete_when, input, &deletes, &read, err));
+    for (size_t i = 0; read && i < read->child_count; i++)
         NL_CHECK_ALLOC(nl_names_add(&names, read->children[i]->name));
     for (size_t i = 0; i < names.len; i++) {
         int index = nl_field_index_loose(columns, names.items[i]);

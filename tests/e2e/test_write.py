@@ -50,6 +50,31 @@ def test_a_change_feed_is_applied_in_one_commit(nilas, pyiceberg, duckdb, versio
     assert sorted(polars.scan_iceberg(location).collect().rows()) == expected
 
 
+@pytest.mark.parametrize(("flag", "when"), [("true", "gone"), ("true", "gone = true"), ("1", "gone = 1")])
+def test_a_delete_flag_may_be_blank_in_a_whole_feed(nilas, flag, when):
+    nilas.load("db.t", numbered([1, 2]), "--key", "id")
+    for feed in ["", "3,new,\n", f"1,,{flag}\n"]:
+        nilas.load("db.t", f"id,name,gone\n{feed}", "--mode", "upsert", "--delete-when", when)
+    assert pairs(nilas.rows("db.t")) == [(2, "v2"), (3, "new")]
+
+
+def test_the_first_delete_may_come_late_in_a_large_feed(nilas):
+    nilas.load("db.t", numbered([1, 2]), "--key", "id")
+    feed = "id,name,gone\n" + f"3,{'x' * 30},\n" * 400_000 + "1,,true\n"
+    nilas.load("db.t", feed, "--mode", "upsert", "--delete-when", "gone = true")
+    assert pairs(nilas.rows("db.t")) == [(2, "v2"), (3, "x" * 30)]
+
+
+@pytest.mark.parametrize(("when", "cause"), [("opp = 'd'", "no column 'opp'"), ("op = 1", "'d'")])
+def test_a_wrong_delete_when_is_named_as_the_cause(nilas, when, cause):
+    nilas.load("db.t", numbered([1]), "--key", "id")
+    feed = nilas.file("feed.csv", "id,name,op\n1,,d\n")
+    message = nilas.fails("load", "db.t", feed, "--mode", "upsert", "--delete-when", when)
+    assert "--delete-when" in message
+    assert cause in message
+    assert pairs(nilas.rows("db.t")) == [(1, "v1")]
+
+
 def test_an_upsert_matches_whole_composite_keys_across_partitions(nilas):
     nilas.load("db.t", "a,b,zone\n1,x,n\n1,y,n\n2,x,s\n2,y,s\n", "--partition-by", "zone")
     nilas.load("db.t", "a,b,zone\n1,x,s\n2,y,n\n", "--mode", "upsert", "--key", "a,b")
