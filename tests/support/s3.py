@@ -85,7 +85,7 @@ class S3:
             self.process = subprocess.Popen(
                 [WEED, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())],
                 cwd=self.folder,
-                # A second volume could only be made after 15 s, and writes would wait for it.
+                # One volume is enough. Even so, a write stalls in the first 20 s: SeaweedFS issue 8777.
                 env={**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
                 stdout=log,
                 stderr=log,
