@@ -2,10 +2,8 @@
 
 import contextlib
 import os
-import re
 import subprocess
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -13,50 +11,19 @@ import requests
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.io import load_file_io
 
-from support import needs, processes
-from support.paths import TOOLS
-from support.s3 import ACCESS_KEY, REGION, SECRET_KEY, S3
-
-
-def java_21():
-    for release in Path("/usr/lib/jvm").glob("*/release"):
-        if int(re.findall(r'JAVA_VERSION="(\d+)', release.read_text())[0]) >= 21:
-            return release.with_name("bin") / "java"
-    pytest.skip("Nessie needs Java 21 or later in /usr/lib/jvm")
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with S3() as running:
-        yield running
+from support import needs, nessie, processes
 
 
 @pytest.fixture
-def nessie(s3, tmp_path):
-    """The address of its Iceberg catalog."""
-    jars = sorted((TOOLS / "jars" / "nessie").glob("*-runner.jar"))
-    if not jars:
+def url(s3, tmp_path):
+    """The address of Nessie's Iceberg catalog."""
+    if not nessie.JAR.exists():
         needs.missing("Nessie; run `scripts/tools.sh nessie`")
+    if not (java := nessie.java_21()):
+        pytest.skip("Nessie needs Java 21 or later in /usr/lib/jvm")
     port = processes.free_port()
-    storage = "nessie.catalog.service.s3.default-options"
-    settings = {
-        "quarkus.http.host": "127.0.0.1",
-        "quarkus.http.port": port,
-        "quarkus.management.host": "127.0.0.1",
-        "quarkus.management.port": processes.free_port(),
-        "quarkus.otel.sdk.disabled": "true",
-        "nessie.catalog.default-warehouse": "lake",
-        "nessie.catalog.warehouses.lake.location": s3.prefix(),
-        f"{storage}.endpoint": s3.endpoint,
-        f"{storage}.region": REGION,
-        f"{storage}.path-style-access": "true",
-        f"{storage}.request-signing-enabled": "false",
-        f"{storage}.access-key": "urn:nessie-secret:quarkus:keys",
-        "keys.name": ACCESS_KEY,
-        "keys.secret": SECRET_KEY,
-    }
-    command = [java_21(), "-XX:TieredStopAtLevel=1", *(f"-D{k}={v}" for k, v in settings.items()), "-jar", jars[0]]
-    url = f"http://127.0.0.1:{port}/iceberg"
+    command = [java, "-XX:TieredStopAtLevel=1", *nessie.arguments(s3, port)]
+    url = f"http://127.0.0.1:{port}{nessie.BASE_PATH}"
     with (tmp_path / "nessie.log").open("w") as log:
         process = subprocess.Popen(
             command, cwd=tmp_path, env={**os.environ, **s3.env}, stdout=log, stderr=log, preexec_fn=processes.die_with_parent
@@ -75,8 +42,8 @@ def nessie(s3, tmp_path):
         processes.stop(process)
 
 
-def test_scan_and_graph_sync(cli, s3, nessie, falkordb):
-    catalog = RestCatalog("nessie", uri=nessie)
+def test_scan_and_graph_sync(cli, s3, url, falkordb):
+    catalog = RestCatalog("nessie", uri=url)
     catalog.create_namespace("shop")
     catalog.create_namespace("shop.eu")
     table = catalog.create_table("shop.eu.orders", pa.schema({"id": pa.int64()}))
@@ -89,14 +56,14 @@ def test_scan_and_graph_sync(cli, s3, nessie, falkordb):
     cli = replace(cli, extra_env={**s3.env, "AWS_ENDPOINT_URL": "", "https_proxy": s3.endpoint})
     mapping = cli.file(
         "g.yml",
-        f"graph: g\nurl: {falkordb.url}\ncatalog: {{uri: '{nessie}'}}\n"
+        f"graph: g\nurl: {falkordb.url}\ncatalog: {{uri: '{url}'}}\n"
         "vertices: [{table: shop.eu.orders, label: O, key: id}]",
     )
     append(1, 2)
-    assert cli.rows("shop.eu.orders", "--catalog", nessie) == [{"id": 1}, {"id": 2}]
+    assert cli.rows("shop.eu.orders", "--catalog", url) == [{"id": 1}, {"id": 2}]
     assert cli.json("graph", "sync", mapping)["vertices"] == 2
     append(3)
-    assert cli.count("shop.eu.orders", "--catalog", f"{nessie}/main") == 3
+    assert cli.count("shop.eu.orders", "--catalog", f"{url}/main") == 3
     cli("graph", "sync", mapping)
     assert falkordb.query("g", "MATCH (o:O) RETURN sum(o.id)") == [[6]]
-    assert "404" in cli.fails("scan", "shop.eu.absent", "--catalog", nessie)
+    assert "404" in cli.fails("scan", "shop.eu.absent", "--catalog", url)
