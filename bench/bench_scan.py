@@ -56,7 +56,9 @@ def load(bench: Bench, name: str, files: list[Path], *flags: str) -> tuple[Path,
     return next(warehouse.rglob("*.metadata.json")), sorted(warehouse.rglob("*.parquet"))
 
 
-def against_peers(bench: Bench, title: str, table: Path, files: list[Path], rows: int, peers: list[str]) -> None:
+def against_peers(
+    bench: Bench, title: str, table: Path, files: list[Path], rows: int, peers: list[str]
+) -> None:
     contenders = {name: scan(PEERS[name], table, files, rows) for name in peers}
     best = bench.race(title, {"nilas": scan(COLLECT, table, files, rows), **contenders})
     fastest = min(peers, key=lambda name: best[name].seconds)

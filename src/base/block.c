@@ -64,14 +64,8 @@ static void *take(size_t size)
  * they would pin the gaps between them, and a long load would grow. */
 static void *map_block(size_t size)
 {
-    /* So that base/prefault.h can have it in huge pages from its start. */
-    size_t spare = size >= NL_HUGE_PAGE_BYTES ? NL_HUGE_PAGE_BYTES : 0;
-    char *area = mmap(NULL, size + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (area == MAP_FAILED) return NULL;
-    size_t skip = spare ? (0 - (uintptr_t)area) % spare : 0;
-    if (skip) munmap(area, skip);
-    if (spare) munmap(area + skip + size, spare - skip);
-    return area + skip;
+    void *area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return area == MAP_FAILED ? NULL : area;
 }
 
 void *nl_block_resize(void *block, size_t old_size, size_t used, size_t *size)

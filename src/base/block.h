@@ -5,8 +5,6 @@
 
 #include <stddef.h>
 
-#define NL_HUGE_PAGE_BYTES ((size_t)2 << 20)
-
 /* Like realloc(), but only the first `used` bytes are kept, and *size is raised to the new block's. */
 void *nl_block_resize(void *block, size_t old_size, size_t used, size_t *size);
 void nl_block_free(void *block, size_t size);

@@ -78,7 +78,8 @@ def test_files_of_other_engines_give_their_answers(shared_data, rewrite, cli):
             "null_counts": {name: table[name].null_count for name in table.column_names},
             "int_sums": {name: sum(map(int, present(name))) for name in expected["int_sums"]},
             "text_crc_sums": {
-                name: sum(zlib.crc32(text.encode()) for text in present(name)) for name in expected["text_crc_sums"]
+                name: sum(zlib.crc32(text.encode()) for text in present(name))
+                for name in expected["text_crc_sums"]
             },
         }
         assert cli.count(path) == expected["rows"]
@@ -104,9 +105,19 @@ def test_sparks_farthest_int96_timestamps_keep_their_microseconds(shared_data, r
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_every_encoding_in_both_page_versions(rewrite, encoding):
-    for version, nulls, env in [("1.0", 0, None), ("2.0", 0.3, None), ("1.0", 0.3, PORTABLE), ("2.0", 1, None)]:
+    for version, nulls, env in [
+        ("1.0", 0, None),
+        ("2.0", 0.3, None),
+        ("1.0", 0.3, PORTABLE),
+        ("2.0", 1, None),
+    ]:
         table = flat_table(7, 700, nulls, distinct=400)
-        options = {"data_page_size": 600, "write_batch_size": 150, "row_group_size": 500, **ENCODINGS[encoding]}
+        options = {
+            "data_page_size": 600,
+            "write_batch_size": 150,
+            "row_group_size": 500,
+            **ENCODINGS[encoding],
+        }
         assert_same(rewrite(table, env=env, data_page_version=version, **options), table)
 
 
@@ -188,7 +199,12 @@ def test_a_value_that_cannot_be_widened_is_refused(cli, column, cause):
 def test_duckdb_and_polars_read_each_encoding_that_is_chosen(store, rewrite, duckdb, tmp_path):
     r = random.Random(1)
     used = set()
-    for table in (flat_table(3, 3000), flat_table(4, 3000, distinct=20), nested_table(5, 300), flat_table(6, 3)):
+    for table in (
+        flat_table(3, 3000),
+        flat_table(4, 3000, distinct=20),
+        nested_table(5, 300),
+        flat_table(6, 3),
+    ):
         table = table.append_column("walk", pa.array([1000 + r.random() for _ in range(len(table))]))
         path = store(table)
         assert_same(path, table)
@@ -196,19 +212,39 @@ def test_duckdb_and_polars_read_each_encoding_that_is_chosen(store, rewrite, duc
         first = pq.read_metadata(path).row_group(0)
         used |= {name for i in range(first.num_columns) for name in first.column(i).encodings}
         theirs = tmp_path / "in.parquet"
-        assert pl.read_parquet(path).select(pl.exclude("uuid")).equals(pl.read_parquet(theirs).select(pl.exclude("uuid")))
+        assert (
+            pl.read_parquet(path)
+            .select(pl.exclude("uuid"))
+            .equals(pl.read_parquet(theirs).select(pl.exclude("uuid")))
+        )
         query = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?)"
-        assert duckdb.execute(query, [str(path)]).fetchall() == duckdb.execute(query, [str(theirs)]).fetchall()
-    assert used == {"PLAIN", "RLE", "RLE_DICTIONARY", "DELTA_BINARY_PACKED", "DELTA_LENGTH_BYTE_ARRAY", "BYTE_STREAM_SPLIT"}
+        assert (
+            duckdb.execute(query, [str(path)]).fetchall() == duckdb.execute(query, [str(theirs)]).fetchall()
+        )
+    assert used == {
+        "PLAIN",
+        "RLE",
+        "RLE_DICTIONARY",
+        "DELTA_BINARY_PACKED",
+        "DELTA_LENGTH_BYTE_ARRAY",
+        "BYTE_STREAM_SPLIT",
+    }
 
 
 def test_statistics_are_those_that_pyarrow_finds(rewrite):
     for distinct in (0, 30):
-        path = rewrite(flat_table(10, 500, distinct=distinct).drop_columns(["string", "binary"]), store_decimal_as_integer=True)
+        path = rewrite(
+            flat_table(10, 500, distinct=distinct).drop_columns(["string", "binary"]),
+            store_decimal_as_integer=True,
+        )
         ours, theirs = (pq.read_metadata(file).row_group(0) for file in (path, path.with_name("in.parquet")))
         for i in range(ours.num_columns):
             mine, other = ours.column(i).statistics, theirs.column(i).statistics
-            assert (mine.min_raw, mine.max_raw, mine.null_count) == (other.min_raw, other.max_raw, other.null_count)
+            assert (mine.min_raw, mine.max_raw, mine.null_count) == (
+                other.min_raw,
+                other.max_raw,
+                other.null_count,
+            )
 
 
 def test_bounds_hide_no_rows_from_a_filter(rewrite, duckdb):

@@ -27,7 +27,9 @@ def one_list(*element, old=f.LIST, copies=1):
 
 def one_column(pages, count=3, column=X, rows=3, **metadata):
     numbers = {"codec": 4, "size": 7, "offset": 9, "dictionary_offset": 11}
-    return f.file([column], [Chunk(pages, count, {numbers[key]: value for key, value in metadata.items()})], rows)
+    return f.file(
+        [column], [Chunk(pages, count, {numbers[key]: value for key, value in metadata.items()})], rows
+    )
 
 
 def hadoop_lz4(data):
@@ -65,25 +67,43 @@ OLD_LAYOUTS = {
         [{"a": [(7, 8)]}],
     ),
     "row that spans pages": (
-        one_column(page(levels(0) + levels(1) + ints(1), 1) + page(levels(1, 0) + levels(1, 1) + ints(2, 3), 2), 3, BARE_LIST, 2),
+        one_column(
+            page(levels(0) + levels(1) + ints(1), 1) + page(levels(1, 0) + levels(1, 1) + ints(2, 3), 2),
+            3,
+            BARE_LIST,
+            2,
+        ),
         PAIRS,
     ),
     "bit-packed levels": (
-        one_column(page(bytes([0b11000000]) + ints(1, 2), 3, level_encoding=f.BIT_PACKED), column=leaf("x", OPTIONAL)),
+        one_column(
+            page(bytes([0b11000000]) + ints(1, 2), 3, level_encoding=f.BIT_PACKED), column=leaf("x", OPTIONAL)
+        ),
         [*XS[:2], {"x": None}],
     ),
     "size without the dictionary's header": (one_column(DICTIONARY + INDICES, size=len(THREE + INDICES)), XS),
     "offset of zero for no dictionary": (one_column(page(THREE, 3), dictionary_offset=0), XS),
     "indices of no bits": (one_column(DICTIONARY + page(bytes([0, 3]), 3, f.RLE_DICTIONARY)), [XS[0]] * 3),
-    "index page and empty page": (one_column(page(b"??", 0, header={1: 1}) + page(b"", 0) + page(THREE, 3)), XS),
-    "long page header": (one_column(page(THREE, 3, header={99: "x" * 70_000})), XS),
-    "hadoop lz4": (one_column(page(THREE, 3, compress=hadoop_lz4), codec=5), XS),
-    "lz4 frame": (one_column(page(THREE, 3, compress=lambda data: pa.compress(data, "lz4", asbytes=True)), codec=5), XS),
-    "gzip members": (
-        one_column(page(THREE, 3, compress=lambda data: gzip.compress(data[:5]) + gzip.compress(data[5:])), codec=2),
+    "index page and empty page": (
+        one_column(page(b"??", 0, header={1: 1}) + page(b"", 0) + page(THREE, 3)),
         XS,
     ),
-    "unknown annotation": (one_column(page(THREE, 3), column=leaf("x", REQUIRED, more={10: {999: {1: "new"}}})), XS),
+    "long page header": (one_column(page(THREE, 3, header={99: "x" * 70_000})), XS),
+    "hadoop lz4": (one_column(page(THREE, 3, compress=hadoop_lz4), codec=5), XS),
+    "lz4 frame": (
+        one_column(page(THREE, 3, compress=lambda data: pa.compress(data, "lz4", asbytes=True)), codec=5),
+        XS,
+    ),
+    "gzip members": (
+        one_column(
+            page(THREE, 3, compress=lambda data: gzip.compress(data[:5]) + gzip.compress(data[5:])), codec=2
+        ),
+        XS,
+    ),
+    "unknown annotation": (
+        one_column(page(THREE, 3), column=leaf("x", REQUIRED, more={10: {999: {1: "new"}}})),
+        XS,
+    ),
 }
 
 
@@ -136,7 +156,10 @@ DAMAGE = {
     "empty": (b"", "too few"),
     "long footer": (GOOD[:-8] + ints(HUGE) + b"PAR1", "longer than the file"),
     "encrypted footer": (GOOD[:-4] + b"PARE", "encryption is not supported"),
-    "encrypted column": (f.file([X], [Chunk(THREE, 3, outer={8: {1: {}}})], 3), "encryption is not supported"),
+    "encrypted column": (
+        f.file([X], [Chunk(THREE, 3, outer={8: {1: {}}})], 3),
+        "encryption is not supported",
+    ),
     "column elsewhere": (f.file([X], [Chunk(THREE, 3, outer={1: "part-0"})], 3), "other files"),
     "lzo": (one_column(page(THREE, 3), codec=3), "LZO"),
     "new encoding": (one_column(page(THREE, 3, 77)), "encoding 77"),
@@ -147,7 +170,10 @@ DAMAGE = {
     "checksum": (GOOD.replace(THREE, ints(1, 2, 4)), "checksum"),
     "pages outside": (one_column(page(THREE, 3), offset=2**40), "outside the file"),
     "long page": (one_column(page(THREE, 3, header={3: HUGE})), "past the end"),
-    "false plain size": (one_column(page(THREE, 3, compress=gzip.compress, header={2: HUGE}), codec=2), "instead of"),
+    "false plain size": (
+        one_column(page(THREE, 3, compress=gzip.compress, header={2: HUGE}), codec=2),
+        "instead of",
+    ),
     "false value count": (one_column(page(THREE, HUGE), HUGE, rows=HUGE), "cut short"),
     "false row count": (one_column(page(THREE, 3), rows=2**60), "fewer values than rows"),
     "extra rows": (one_column(page(THREE, 3), rows=2), "more rows"),
@@ -156,10 +182,22 @@ DAMAGE = {
     "huge dictionary": (one_column(page(THREE, HUGE, dictionary=True) + INDICES), "dictionary is cut short"),
     "no dictionary": (one_column(INDICES), "dictionary that is missing"),
     "index out of range": (one_column(page(ints(1), 1, dictionary=True) + INDICES), "indices are damaged"),
-    "too few levels": (one_column(page(levels(1) + THREE, 3), column=leaf("x", OPTIONAL)), "levels are damaged"),
-    "level too high": (one_column(page(levels(1, 5, 1) + THREE, 3), column=leaf("x", OPTIONAL)), "levels are damaged"),
-    "starts within a row": (one_column(page(levels(1, 0, 0) + levels(1, 1, 1) + THREE, 3), 3, BARE_LIST, 2), "levels are damaged"),
-    "too few lists": (one_column(page(levels(0, 1, 1) + levels(1, 1, 1) + THREE, 3), 3, BARE_LIST, 2), "fewer rows"),
+    "too few levels": (
+        one_column(page(levels(1) + THREE, 3), column=leaf("x", OPTIONAL)),
+        "levels are damaged",
+    ),
+    "level too high": (
+        one_column(page(levels(1, 5, 1) + THREE, 3), column=leaf("x", OPTIONAL)),
+        "levels are damaged",
+    ),
+    "starts within a row": (
+        one_column(page(levels(1, 0, 0) + levels(1, 1, 1) + THREE, 3), 3, BARE_LIST, 2),
+        "levels are damaged",
+    ),
+    "too few lists": (
+        one_column(page(levels(0, 1, 1) + levels(1, 1, 1) + THREE, 3), 3, BARE_LIST, 2),
+        "fewer rows",
+    ),
     "leaves disagree": (
         f.file(
             [group("a", REPEATED, X, leaf("y", REQUIRED))],
@@ -168,7 +206,10 @@ DAMAGE = {
         ),
         "disagree",
     ),
-    "null key": (one_list(group("map", REPEATED, leaf("key", OPTIONAL), X), old=f.MAP, copies=2), "'key' must have a value"),
+    "null key": (
+        one_list(group("map", REPEATED, leaf("key", OPTIONAL), X), old=f.MAP, copies=2),
+        "'key' must have a value",
+    ),
     "long string": (one_column(page(ints(HUGE) + b"abc", 1), 1, TEXT, 1), "cut short"),
     "split character": (one_column(page(f.byte_arrays(b"\xc3", b"\xa9"), 2), 2, TEXT, 2), "not valid UTF-8"),
 }
@@ -179,7 +220,9 @@ def scan_in_little_memory(cli, path):
         resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
 
     command = cli.command("scan", path, "--threads", 1, "-o", "out.parquet")
-    return subprocess.run(command, cwd=cli.cwd, capture_output=True, preexec_fn=limit, timeout=60, check=False)
+    return subprocess.run(
+        command, cwd=cli.cwd, capture_output=True, preexec_fn=limit, timeout=60, check=False
+    )
 
 
 @pytest.mark.parametrize("name", DAMAGE)

@@ -41,13 +41,18 @@ def test_scan_and_changes_at_any_ref_with_odd_names(cli, nilas, server):
     nilas.at("team/dev").load(name, "id\n2\n")
     remote = ["--catalog", server.url + "/", "--catalog-option", "warehouse=team/dev"]
     assert cli.rows(name, *remote, "--where", "id > 1") == [{"id": 2}]
-    assert cli("changes", name, "--from", first, *remote).stdout == nilas.at("team/dev")("changes", name, "--from", first).stdout
+    assert (
+        cli("changes", name, "--from", first, *remote).stdout
+        == nilas.at("team/dev")("changes", name, "--from", first).stdout
+    )
     assert "404" in cli.fails("scan", name, "--catalog", server.url)
 
 
 def test_mistakes_are_named(cli, server):
     assert "needs a namespace" in cli.fails("scan", "t", "--catalog", server.url)
-    assert "ends before /v1" in cli.fails("scan", "db.t", "--catalog", server.url, "--catalog-option", "warehouse=typo")
+    assert "ends before /v1" in cli.fails(
+        "scan", "db.t", "--catalog", server.url, "--catalog-option", "warehouse=typo"
+    )
     assert "http://" in cli.fails("scan", "db.t", "--catalog", "file:///catalog")
     assert "warehouse=NAME" in cli.fails("scan", "db.t", "--catalog", server.url, "--ref", "main", code=2)
     assert "needs --catalog" in cli.fails("scan", "db.t", "--catalog-option", "a=b", code=2)
@@ -79,15 +84,30 @@ def test_an_expired_token_is_renewed_and_a_busy_catalog_is_waited_for(cli, relay
         return busy.pop() if busy else relay.forward(request)
 
     relay.answer = answer
-    options = ["credential=id:s:x", f"oauth2-server-uri={relay.url}/login", "scope=PRINCIPAL_ROLE:ALL", "header.X-Realm=r"]
-    assert cli.count("db.t", "--catalog", relay.url, *(f"--catalog-option={option}" for option in options)) == 1
-    form = {"grant_type": ["client_credentials"], "client_id": ["id"], "client_secret": ["s:x"], "scope": ["PRINCIPAL_ROLE:ALL"]}
+    options = [
+        "credential=id:s:x",
+        f"oauth2-server-uri={relay.url}/login",
+        "scope=PRINCIPAL_ROLE:ALL",
+        "header.X-Realm=r",
+    ]
+    assert (
+        cli.count("db.t", "--catalog", relay.url, *(f"--catalog-option={option}" for option in options)) == 1
+    )
+    form = {
+        "grant_type": ["client_credentials"],
+        "client_id": ["id"],
+        "client_secret": ["s:x"],
+        "scope": ["PRINCIPAL_ROLE:ALL"],
+    }
     assert logins == [form, form]
     assert relay.seen[-1].headers["x-realm"] == "r"
 
 
 def test_a_catalog_may_move_its_routes(cli, relay):
-    config = {"defaults": {"prefix": "main%7Cwh"}, "overrides": {"uri": f"{relay.url}/iceberg/", "namespace-separator": "%2E"}}
+    config = {
+        "defaults": {"prefix": "main%7Cwh"},
+        "overrides": {"uri": f"{relay.url}/iceberg/", "namespace-separator": "%2E"},
+    }
 
     def answer(request):
         if request.target == "/v1/config":
@@ -99,9 +119,13 @@ def test_a_catalog_may_move_its_routes(cli, relay):
     assert relay.seen[-1].target == "/iceberg/v1/main%7Cwh/namespaces/a%2Eb/tables/t"
 
 
-@pytest.mark.parametrize("body", [b"<html>", b"{}", b'{"metadata-location": "x", "metadata": {"format-version": 2'])
+@pytest.mark.parametrize(
+    "body", [b"<html>", b"{}", b'{"metadata-location": "x", "metadata": {"format-version": 2']
+)
 def test_a_reply_that_is_no_table_is_refused(cli, relay, body):
-    relay.answer = lambda request: Reply(200, body) if "/tables/" in request.target else relay.forward(request)
+    relay.answer = lambda request: (
+        Reply(200, body) if "/tables/" in request.target else relay.forward(request)
+    )
     assert "loading db.t from the catalog" in cli.fails("scan", "db.t", "--catalog", relay.url)
 
 
@@ -110,7 +134,12 @@ def test_vended_credentials_reach_each_tables_files(cli, s3, falkordb, style):
     nilas = replace(cli, extra_env=s3.env).init("on-s3", "--storage", s3.prefix())
     nilas.load("db.a", "id\n1\n2\n")
     nilas.load("db.b", "id\n3\n")
-    with Server(nilas) as server, Relay(server.url) as catalog, Relay(s3.endpoint) as for_a, Relay(s3.endpoint) as for_b:
+    with (
+        Server(nilas) as server,
+        Relay(server.url) as catalog,
+        Relay(s3.endpoint) as for_a,
+        Relay(s3.endpoint) as for_b,
+    ):
 
         def answer(request):
             reply = catalog.forward(request)

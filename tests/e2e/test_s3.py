@@ -97,7 +97,9 @@ def test_a_warehouses_whole_life(nilas, s3, storage):
 
 def test_backups_go_from_and_to_s3(cli, nilas, s3):
     nilas.load("db.t", ODD_CSV, "--partition-by", "tag")
-    for number, (destination, options) in enumerate([(cli.cwd / "backup", []), (s3.prefix(), ["--storage", s3.prefix()])]):
+    for number, (destination, options) in enumerate(
+        [(cli.cwd / "backup", []), (s3.prefix(), ["--storage", s3.prefix()])]
+    ):
         nilas("backup", destination)
         nilas("backup", destination)
         restored = cli.init(f"restored-{number}", "--from", destination, *options)
@@ -121,7 +123,9 @@ def test_files_load_from_s3_and_scans_export_to_it(nilas, s3):
 
 
 def test_a_graph_syncs_from_s3(nilas, falkordb):
-    mapping = nilas.file("g.yml", f"graph: g\nurl: {falkordb.url}\nvertices: [{{table: db.t, label: T, key: id}}]")
+    mapping = nilas.file(
+        "g.yml", f"graph: g\nurl: {falkordb.url}\nvertices: [{{table: db.t, label: T, key: id}}]"
+    )
     for rows, mode, total in [("id\n1\n2\n", "full", 2), ("id\n3\n", "delta", 3)]:
         nilas.load("db.t", rows)
         assert nilas.json("graph", "sync", mapping)["mode"] == mode
@@ -161,9 +165,17 @@ def test_each_request_may_fail_once(nilas, relay, via, large, trouble):
         if attempts[key] > 1:
             return relay.forward(request)
         if trouble == "busy":
-            return error(200, "InternalError") if request.body.startswith(b"<Complete") else error(503, "SlowDown")
+            return (
+                error(200, "InternalError")
+                if request.body.startswith(b"<Complete")
+                else error(503, "SlowDown")
+            )
         reply = relay.forward(request)
-        return replace(reply, body=reply.body[:-1]) if trouble == "reply cut" and "content-length" in reply.headers else None
+        return (
+            replace(reply, body=reply.body[:-1])
+            if trouble == "reply cut" and "content-length" in reply.headers
+            else None
+        )
 
     relay.answer = answer
     nilas("load", "db.t", large, env=via)
@@ -175,7 +187,9 @@ def test_each_request_may_fail_once(nilas, relay, via, large, trouble):
 @pytest.mark.parametrize("spoilt", ["partNumber=2", ".avro", ".metadata.json"])
 def test_a_failed_upload_commits_nothing_and_leaves_nothing(nilas, s3, storage, relay, via, large, spoilt):
     before = s3.list(storage)
-    relay.answer = lambda r: error(500, "InternalError") if r.method == "PUT" and spoilt in r.target else relay.forward(r)
+    relay.answer = lambda r: (
+        error(500, "InternalError") if r.method == "PUT" and spoilt in r.target else relay.forward(r)
+    )
     message = nilas.fails("load", "db.t", large, env={**via, "AWS_MAX_ATTEMPTS": "2"})
     assert storage in message
     assert "500 InternalError: It failed (after 2 attempts)" in message
@@ -220,7 +234,9 @@ def test_a_file_that_is_replaced_during_a_scan_is_noticed(cli, s3, relay, via, l
 def test_gc_deletes_nothing_on_a_listing_that_is_cut_short(nilas, s3, storage, relay, via):
     nilas.load("db.t", "id\n1\n")
     before = s3.list(storage)
-    relay.answer = lambda r: Reply(200, b"<ListBucketResult><Name>") if "list-type" in r.target else relay.forward(r)
+    relay.answer = lambda r: (
+        Reply(200, b"<ListBucketResult><Name>") if "list-type" in r.target else relay.forward(r)
+    )
     assert "listing is malformed" in nilas.fails("gc", "--grace", "0", env=via)
     assert s3.list(storage) == before
 
@@ -233,14 +249,18 @@ def test_a_bucket_in_another_region_is_followed_once(nilas, relay, via):
 
 
 def test_a_server_without_conditional_writes(nilas, relay, via):
-    relay.answer = lambda r: error(501, "NotImplemented") if "if-none-match" in r.headers else relay.forward(r)
+    relay.answer = lambda r: (
+        error(501, "NotImplemented") if "if-none-match" in r.headers else relay.forward(r)
+    )
     nilas("load", "db.t", nilas.file("t.csv", "id\n1\n"), env=via)
     assert nilas.count("db.t") == 1
 
 
 def test_a_session_token_is_sent_and_signed(cli, relay, via):
     relay.answer = lambda _: error(400, "ExpiredToken")
-    assert "get new credentials" in cli.fails("scan", "s3://lake/x.parquet", env={**via, "AWS_SESSION_TOKEN": "t0k/en="})
+    assert "get new credentials" in cli.fails(
+        "scan", "s3://lake/x.parquet", env={**via, "AWS_SESSION_TOKEN": "t0k/en="}
+    )
     assert relay.seen[0].headers["x-amz-security-token"] == "t0k/en="
     assert "x-amz-security-token" in relay.seen[0].headers["authorization"]
 
@@ -254,7 +274,9 @@ s3 =\n  endpoint_url = {s3.endpoint}/\nsqs =\n  endpoint_url = no-url\n[profile 
     nilas.file(".aws/credentials", keys)
     env = {**NO_KEYS, "HOME": str(nilas.cwd), "AWS_CONFIG_FILE": "", "AWS_SHARED_CREDENTIALS_FILE": ""}
     env["https_proxy"] = relay.url  # So that a misread endpoint cannot lead to AWS.
-    assert nilas("scan", "db.t", env={**env, "AWS_PROFILE": "work", "AWS_ENDPOINT_URL": ""}).stdout == "id\n1\n"
+    assert (
+        nilas("scan", "db.t", env={**env, "AWS_PROFILE": "work", "AWS_ENDPOINT_URL": ""}).stdout == "id\n1\n"
+    )
     assert "403" in nilas.fails("scan", "db.t", env=env)
     assert "export-credentials" in nilas.fails("scan", "db.t", env={**env, "AWS_PROFILE": "sso"})
     assert "no such profile" in nilas.fails("scan", "db.t", env={**env, "AWS_PROFILE": "typo"})
@@ -282,5 +304,7 @@ def test_mistakes_are_named(cli, location, env, cause):
 
 def test_a_server_that_hangs_up_is_given_up_on(cli, relay, via):
     relay.answer = lambda _: None
-    assert "after 3 attempts" in cli.fails("scan", "s3://lake/x.parquet", env={**via, "AWS_MAX_ATTEMPTS": "3"})
+    assert "after 3 attempts" in cli.fails(
+        "scan", "s3://lake/x.parquet", env={**via, "AWS_MAX_ATTEMPTS": "3"}
+    )
     assert len(relay.seen) == 3

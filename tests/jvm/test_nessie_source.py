@@ -26,7 +26,12 @@ def url(s3, tmp_path):
     url = f"http://127.0.0.1:{port}{nessie.BASE_PATH}"
     with (tmp_path / "nessie.log").open("w") as log:
         process = subprocess.Popen(
-            command, cwd=tmp_path, env={**os.environ, **s3.env}, stdout=log, stderr=log, preexec_fn=processes.die_with_parent
+            command,
+            cwd=tmp_path,
+            env={**os.environ, **s3.env},
+            stdout=log,
+            stderr=log,
+            preexec_fn=processes.die_with_parent,
         )
 
     def answers():

@@ -64,7 +64,9 @@ def test_files_go_through_spark_and_back(cli, spark, version, legacy, codec):
     spark.conf.set("spark.sql.parquet.writeLegacyFormat", legacy)
     try:
         options = {"parquet.writer.version": version, "parquet.page.size": "2000", "compression": codec}
-        spark.read.parquet(str(cli.cwd / "ours.parquet")).write.options(**options).parquet(str(cli.cwd / "spark"))
+        spark.read.parquet(str(cli.cwd / "ours.parquet")).write.options(**options).parquet(
+            str(cli.cwd / "spark")
+        )
     finally:
         spark.conf.unset("spark.sql.parquet.writeLegacyFormat")
     (theirs,) = (cli.cwd / "spark").glob("*.parquet")

@@ -40,11 +40,15 @@ def thrift(fields: Struct) -> bytes:
     return b"".join(bytes([kind]) + varint(number << 1) + data for number, kind, data in present) + b"\0"
 
 
-def leaf(name: str, repetition: int, kind: int = INT32, old: int | None = None, more: Struct | None = None) -> list[Struct]:
+def leaf(
+    name: str, repetition: int, kind: int = INT32, old: int | None = None, more: Struct | None = None
+) -> list[Struct]:
     return [{1: kind, 3: repetition, 4: name, 6: old, **(more or {})}]
 
 
-def group(name: str, repetition: int, *children: list[Struct], old: int | None = None, more: Struct | None = None) -> list[Struct]:
+def group(
+    name: str, repetition: int, *children: list[Struct], old: int | None = None, more: Struct | None = None
+) -> list[Struct]:
     head = {3: repetition, 4: name, 5: len(children), 6: old, **(more or {})}
     return [head, *(element for child in children for element in child)]
 
@@ -73,7 +77,11 @@ def page(
     header: Struct | None = None,
 ) -> bytes:
     stored = compress(body)
-    details = {7: {1: count, 2: encoding}} if dictionary else {5: {1: count, 2: encoding, 3: level_encoding, 4: level_encoding}}
+    details = (
+        {7: {1: count, 2: encoding}}
+        if dictionary
+        else {5: {1: count, 2: encoding, 3: level_encoding, 4: level_encoding}}
+    )
     common = {1: 2 * dictionary, 2: len(body), 3: len(stored), 4: zlib.crc32(stored)}
     return thrift({**common, **details, **(header or {})}) + stored
 
@@ -90,14 +98,22 @@ def chunk(body: bytes, count: int, **options: Any) -> Chunk:
     return Chunk(page(body, count, **options), count)
 
 
-def file(columns: Sequence[list[Struct]], chunks: Sequence[Chunk], rows: int, footer: Struct | None = None) -> bytes:
+def file(
+    columns: Sequence[list[Struct]], chunks: Sequence[Chunk], rows: int, footer: Struct | None = None
+) -> bytes:
     schema = group("schema", REQUIRED, *columns)
     types = [element[1] for element in schema if 1 in element]
     data = b"PAR1"
     described = []
     for kind, one in zip(types, chunks, strict=False):
         size = len(one.pages)
-        described.append({2: 0, 3: {1: kind, 4: 0, 5: one.count, 6: size, 7: size, 9: len(data), **one.metadata}, **one.outer})
+        described.append(
+            {
+                2: 0,
+                3: {1: kind, 4: 0, 5: one.count, 6: size, 7: size, 9: len(data), **one.metadata},
+                **one.outer,
+            }
+        )
         data += one.pages
     metadata = thrift({1: 1, 2: schema, 3: rows, 4: [{1: described, 2: 0, 3: rows}], **(footer or {})})
     return data + metadata + ints(len(metadata)) + b"PAR1"

@@ -34,7 +34,9 @@ class S3:
         if not WEED.exists():
             needs.missing("SeaweedFS; run `scripts/tools.sh seaweedfs`")
         self.folder = Path(tempfile.mkdtemp(prefix="nilas-s3-"))
-        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+        names = [
+            f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+        ]
         names.append("s3.port.iceberg")
         ports: set[int] = set()
         while len(ports) < len(names):
