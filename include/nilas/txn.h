@@ -20,7 +20,7 @@ typedef struct nilas_commit_options {
     const char *message;
     const char *author;      /* Default: NILAS_AUTHOR, else the login name. */
     const char *const *meta; /* "KEY=VALUE" strings, then NULL. */
-    const char *once;        /* If a commit with this key is on the branch already, nothing is done. */
+    const char *once; /* Nothing is done if the branch has a commit with this key to one of the tables. */
 } nilas_commit_options;
 
 /* Atomic, and durable on NILAS_OK. After NILAS_IO it may have landed; after any other failure it has not.

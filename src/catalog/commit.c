@@ -76,6 +76,13 @@ nilas_status nl_commit_version(nl_db_txn *txn, const nl_id *id, nl_revision *out
     return NILAS_OK;
 }
 
+bool nl_commit_touches(const nl_commit *commit, nl_view key)
+{
+    for (nl_cursor keys = nl_cursor_of(commit->tables); nl_cursor_left(&keys);)
+        if (nl_view_equal(nl_cursor_sized(&keys), key)) return true;
+    return false;
+}
+
 const char *nl_default_author(void)
 {
     static const char *const names[] = {"NILAS_AUTHOR", "USER", "LOGNAME"};

@@ -29,6 +29,9 @@ nilas_status nl_commit_store(nl_db_txn *txn, nl_commit *commit, nilas_error *err
 /* NILAS_NOT_FOUND when gc has collected the commit's tree. */
 nilas_status nl_commit_version(nl_db_txn *txn, const nl_id *id, nl_revision *out, nilas_error *err);
 
+/* Whether `key` is among its `tables`. */
+bool nl_commit_touches(const nl_commit *commit, nl_view key);
+
 /* NILAS_AUTHOR, else the user's login name. */
 const char *nl_default_author(void);
 

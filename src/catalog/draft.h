@@ -57,6 +57,9 @@ nilas_status nl_txn_add_step(nl_txn *txn, nl_txn_step step, nilas_error *err);
 nilas_status nl_txn_rebase(nl_txn *txn, const nl_revision *head, nilas_error *err);
 /* Whether a commit now would move the branch. */
 bool nl_txn_has_changes(const nl_txn *txn);
+/* nl_once_find() for the tables that the transaction changes or, if it changes none, has looked up. */
+nilas_status nl_txn_find_earlier(const nl_txn *txn, nl_db_txn *store, const char *once, const nl_id *head,
+                                 nl_revision *out, nilas_error *err);
 /* An empty set of files, which the commit keeps; NULL when memory ran out. */
 nl_writes *nl_txn_new_writes(nl_txn *txn);
 
@@ -91,6 +94,12 @@ nilas_status nl_slot_settle(const nl_slot *slot, const nl_metadata *metadata, nl
 static inline nl_slot *nl_txn_slot_at(const nl_txn *txn, size_t index)
 {
     return txn->slots.entries[index].pointer;
+}
+
+/* Before and after, where it is anything. */
+static inline bool nl_slot_is_namespace(const nl_slot *slot)
+{
+    return (nl_record_kind(slot->base) | slot->entry.kind) == NL_ENTRY_NAMESPACE;
 }
 
 static inline bool nl_slot_changed(const nl_slot *slot)

@@ -75,13 +75,6 @@ static nilas_status describe_commit(log_reader *log, const nl_commit *commit, js
     return nl_no_memory(err);
 }
 
-static bool touches(const nl_commit *commit, nl_view key)
-{
-    for (nl_cursor keys = nl_cursor_of(commit->tables); nl_cursor_left(&keys);)
-        if (nl_view_equal(nl_cursor_sized(&keys), key)) return true;
-    return false;
-}
-
 static nilas_status walk_log(log_reader *log, nl_commit_walk *walk, const nl_log_options *options,
                              json_t *list, nilas_error *err)
 {
@@ -100,7 +93,8 @@ static nilas_status walk_log(log_reader *log, nl_commit_walk *walk, const nl_log
         json_t *item = NULL;
         NL_TRY(nl_commit_walk_next(walk, &commit, NULL, err));
         NL_TRY(nl_commit_walk_follow(walk, &commit, 0, err));
-        if ((options->table && !touches(&commit, nl_key_view(&table))) || matches++ < options->skip) continue;
+        if ((options->table && !nl_commit_touches(&commit, nl_key_view(&table))) || matches++ < options->skip)
+            continue;
         NL_TRY(describe_commit(log, &commit, &item, err));
         NL_TRY_ALLOC(json_array_append_new(list, item) == 0);
     }

@@ -52,14 +52,13 @@ nilas_status nl_publication_judge(nl_db_txn *store, nl_publication *publication,
 {
     const nl_txn *txn = publication->txn;
     const nl_revision *head = &publication->head;
-    nl_id earlier = {{0}};
+    nl_revision earlier = {0};
     NL_TRY(nl_resolve_branch(store, txn->branch, &publication->head, err));
     publication->result = *head;
-    if (publication->once) NL_TRY(nl_once_find(store, publication->once, &head->commit, &earlier, err));
-    if (!nl_id_is_zero(&earlier)) {
-        nl_commit commit;
-        NL_TRY(nl_commit_load(store, &earlier, &commit, err));
-        publication->result = (nl_revision){.commit = earlier, .root = commit.root};
+    if (publication->once)
+        NL_TRY(nl_txn_find_earlier(txn, store, publication->once, &head->commit, &earlier, err));
+    if (!nl_id_is_zero(&earlier.commit)) {
+        publication->result = earlier;
         publication->standing = NL_STANDING_REPEATED;
         return NILAS_OK;
     }
@@ -89,8 +88,7 @@ static nilas_status store_commit(nl_db_txn *store, nl_publication *publication, 
     NL_CHECK(nl_tree_apply(store, &publication->head.root, edits.items, edits.len, &commit->root, err));
     for (size_t i = 0; i < edits.len; i++) {
         const nl_slot *slot = nl_map_find(&txn->slots, edits.items[i].key)->pointer;
-        if ((nl_record_kind(slot->base) | slot->entry.kind) & (NL_ENTRY_TABLE | NL_ENTRY_VIEW))
-            nl_buf_put_sized(&tables, slot->key);
+        if (!nl_slot_is_namespace(slot)) nl_buf_put_sized(&tables, slot->key);
     }
     NL_CHECK_ALLOC(!tables.failed);
     commit->parent = publication->head.commit;

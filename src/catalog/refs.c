@@ -166,6 +166,7 @@ nilas_status nl_once_put(nl_db_txn *txn, const char *once, const nl_id *commit, 
 typedef struct once_scan {
     nl_db_txn *txn;
     const nl_id *head;
+    nl_view tables;
     nl_id *found;
 } once_scan;
 
@@ -175,16 +176,23 @@ static nilas_status try_once(void *arg, nl_view key, nl_view value, bool *stop, 
     once_scan *scan = arg;
     nl_cursor bytes = nl_cursor_of(key);
     (void)nl_cursor_id(&bytes);
-    nl_id commit = nl_cursor_id(&bytes);
-    NL_TRY(nl_commit_contains(scan->txn, scan->head, &commit, true, stop, err));
-    if (*stop) *scan->found = commit;
+    nl_id id = nl_cursor_id(&bytes);
+    nl_commit commit;
+    NL_TRY(nl_commit_load(scan->txn, &id, &commit, err));
+    bool applies = scan->tables.len == 0 || commit.tables.len == 0;
+    for (nl_cursor keys = nl_cursor_of(scan->tables); !applies && nl_cursor_left(&keys);)
+        applies = nl_commit_touches(&commit, nl_cursor_sized(&keys));
+    if (applies) NL_TRY(nl_commit_contains(scan->txn, scan->head, &id, true, stop, err));
+    if (*stop) *scan->found = id;
     return NILAS_OK;
 }
 
-nilas_status nl_once_find(nl_db_txn *txn, const char *once, const nl_id *head, nl_id *out, nilas_error *err)
+nilas_status nl_once_find(nl_db_txn *txn, const char *once, const nl_id *head, nl_view tables, nl_id *out,
+                          nilas_error *err)
 {
     nl_id hash;
     nl_sha256(once, strlen(once), hash.bytes);
     *out = (nl_id){{0}};
-    return nl_db_scan(txn, NL_DB_ONCE, nl_id_view(&hash), try_once, &(once_scan){txn, head, out}, err);
+    return nl_db_scan(txn, NL_DB_ONCE, nl_id_view(&hash), try_once, &(once_scan){txn, head, tables, out},
+                      err);
 }

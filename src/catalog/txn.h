@@ -83,7 +83,7 @@ typedef struct nl_commit_options {
     const char *author;  /* NULL: NILAS_AUTHOR, else the user's login name. */
     const json_t *meta;  /* An object of strings, or NULL. */
     /* An idempotency key, stored atomically with the commit. If the branch's history already holds a commit
-     * with this key, nothing is done. May be NULL. */
+     * with this key that changed one of the same tables, nothing is done. May be NULL. */
     const char *once;
 } nl_commit_options;
 
@@ -98,7 +98,8 @@ typedef struct nl_commit_result {
  * once. `options` and `out` may be NULL. */
 nilas_status nl_txn_commit(nl_txn *txn, const nl_commit_options *options, nl_commit_result *out,
                            nilas_error *err);
-/* Whether a commit with key `once` is in the base's history, so that work can be spared. `out` may be NULL.
+/* Whether a commit with key `once` is in the base's history, so that work can be spared. Look up
+ * the tables to be changed first; with none, any commit counts. `out` may be NULL.
  */
 nilas_status nl_txn_find_once(nl_txn *txn, const char *once, bool *out_found, nl_revision *out,
                               nilas_error *err);

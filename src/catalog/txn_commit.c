@@ -71,8 +71,9 @@ static const char *describe(nl_txn *txn)
     for (int pass = 0; pass < 2 && !count; pass++) {
         for (size_t i = 0; i < txn->slots.len; i++) {
             const nl_slot *slot = nl_txn_slot_at(txn, i);
-            bool is_namespace = (nl_record_kind(slot->base) | slot->entry.kind) == NL_ENTRY_NAMESPACE;
-            if (!nl_slot_changed(slot) || is_namespace != pass || ++count > NAMES_IN_MESSAGE) continue;
+
+            if (!nl_slot_changed(slot) || nl_slot_is_namespace(slot) != pass || ++count > NAMES_IN_MESSAGE)
+                continue;
             size_t verb = slot->base.data ? 1 + (slot->now.data != NULL) : 0;
             nl_buf_printf(&text, "%s %s%s", verbs[verb][count > 1], pass ? "namespace " : "",
                           slot->entry.name);

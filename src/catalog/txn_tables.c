@@ -230,16 +230,37 @@ static nilas_status is_folder_shared(nl_txn *txn, const nl_slot *slot, bool *out
     return status;
 }
 
+/* Until it has a version in its own folder, its location would lead other engines to the other table's rows.
+ */
+static nilas_status move_in(nl_txn *txn, nl_slot *slot, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_metadata *stored = NULL;
+    nl_metadata *settled = NULL;
+    nl_entry entry = slot->entry;
+    NL_CHECK(nl_slot_load_table(txn, slot, &stored, err));
+    NL_CHECK(nl_slot_settle(slot, stored, &settled, err));
+    entry.metadata_location = settled->file;
+    status = nl_slot_set_entry(txn, slot, &entry, settled, err);
+cleanup:
+    nl_metadata_release(settled);
+    nl_metadata_release(stored);
+    return status;
+}
+
 nilas_status nl_slot_avoid_shared_folder(nl_txn *txn, nl_slot *slot, nilas_error *err)
 {
     nl_entry before;
     nl_entry entry = slot->entry;
-    bool unfit = !nl_catalog_owns(txn->catalog, entry.folder);
+    bool outside = !nl_catalog_owns(txn->catalog, entry.folder);
+    bool shared = false;
     NL_TRY(nl_record_decode(txn->catalog, slot->key, slot->base, &txn->arena, &before, err));
-    if (!unfit && strcmp(before.folder, entry.folder) != 0) NL_TRY(is_folder_shared(txn, slot, &unfit, err));
-    if (!unfit) return NILAS_OK;
+    if (!outside && strcmp(before.folder, entry.folder) != 0)
+        NL_TRY(is_folder_shared(txn, slot, &shared, err));
+    if (!outside && !shared) return NILAS_OK;
     NL_TRY(nl_slot_new_folder(txn, slot, &entry.folder, err));
-    return nl_slot_set_entry(txn, slot, &entry, NULL, err);
+    NL_TRY(nl_slot_set_entry(txn, slot, &entry, NULL, err));
+    return shared && entry.kind == NL_ENTRY_TABLE ? move_in(txn, slot, err) : NILAS_OK;
 }
 
 static nilas_status run_register(nl_txn *txn, void *arg, nilas_error *err)

@@ -13,7 +13,11 @@ nilas_status cli_change_begin(cli *cli, cli_change *change, nilas_error *err)
     const char *once = cli_value(cli, "once");
     change->result.snapshot_id = NL_NO_SNAPSHOT;
     NL_TRY(cli_warehouse_begin(cli, &change->warehouse, err));
-    return once ? nl_txn_find_once(change->warehouse.txn, once, &change->repeated, NULL, err) : NILAS_OK;
+    if (!once) return NILAS_OK;
+    /* A key counts only for the table that it was used with. */
+    nl_entry table;
+    NL_TRY(nl_txn_lookup(change->warehouse.txn, cli_argument(cli, 0), &table, err));
+    return nl_txn_find_once(change->warehouse.txn, once, &change->repeated, NULL, err);
 }
 
 nilas_status cli_change_commit(cli *cli, cli_change *change, nilas_error *err, const char *format, ...)

@@ -127,6 +127,23 @@ def test_a_retry_key_holds_wherever_its_commit_does(nilas, dev):
     assert ids(nilas, "db.t") == [1, 2]
 
 
+def test_a_retry_key_is_of_one_table(nilas):
+    for table in ["db.a", "db.b", "db.a", "db.b"]:
+        nilas.load(table, "id\n1\n", "--once", "2024-05-01")
+    assert (ids(nilas, "db.a"), ids(nilas, "db.b")) == ([1], [1])
+
+
+def test_two_tables_never_share_a_folder(nilas, dev):
+    nilas("table", "rename", "db.t", "db.u")
+    nilas.load("db.u", "id\n2\n")
+    nilas("restore", "db.t", "--from", "dev")
+    nilas("table", "register", "db.r", nilas.metadata_location("db.u"))
+    nilas.load("db.u", "id\n3\n")
+    nilas("gc", "--keep", 0, "--grace", 0)
+    for table, expected in [("db.t", [1]), ("db.r", [1, 2]), ("db.u", [1, 2, 3])]:
+        assert ids(nilas, nilas.json("table", "show", table)["location"]) == ids(nilas, table) == expected
+
+
 def test_merging_different_tables(nilas, dev):
     dev.load("new.u", "id\n7\n")
     ours = nilas.load("db.t", "id\n2\n")["commit"]
