@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import byref, c_bool, c_char_p, c_size_t, c_void_p, py_object, pythonapi
@@ -206,5 +207,8 @@ def take_stream(data: Any) -> tuple[object, c_void_p]:
     """The stream of anything that speaks the Arrow PyCapsule interface, as above."""
     if not hasattr(data, "__arrow_c_stream__"):
         raise TypeError(f"expected a table, data frame or other Arrow stream, not {type(data).__name__}")
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame) and all(name is None for name in data.index.names):
+        data = data.reset_index(drop=True)  # Once filtered or sorted, its row numbers would become a column.
     capsule = data.__arrow_c_stream__()
     return capsule, c_void_p(_capsule_pointer(capsule, _CAPSULE_NAME))

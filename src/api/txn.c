@@ -181,7 +181,8 @@ nilas_status nilas_txn_load_files(nilas_txn *txn, const char *table, const char 
     nl_load_options load;
     nl_input_options text;
     change *made = NULL;
-    NL_API_NEED(files && *files);
+    NL_API_NEED(files);
+    if (!*files) return nl_fail(err, NILAS_INVALID, "the list of files to load is empty");
     size_t count = 0;
     while (files[count]) count++;
     NL_TRY(load_options(options, &load, &text, err));

@@ -172,6 +172,21 @@ static bool list_files(compaction *work)
     return ok;
 }
 
+/* Readers find it by its id, so it gives way to a column of the table that has its name. */
+static bool add_lineage(nl_field *schema, nl_meta_column column)
+{
+    if (!nl_scan_add_meta(schema, column)) return false;
+    size_t last = schema->child_count - 1;
+    nl_field *added = schema->children[last];
+    bool ok = true;
+    while (ok && (size_t)nl_field_index(schema, added->name) != last) {
+        char *name = nl_format("_%s", added->name);
+        ok = name && nl_field_rename(added, name);
+        free(name);
+    }
+    return ok;
+}
+
 typedef struct compact_job {
     nl_ctx *ctx;
     char *name;
@@ -193,8 +208,8 @@ static nilas_status plan_compaction(void *arg, nl_metadata *base, nl_writes *wri
     NL_CHECK(nl_plan_scan(job->ctx, base, work.edit.head, NULL, &work.plan, err));
     NL_CHECK_ALLOC(work.schema = nl_field_copy(base->schema->root));
     if (base->format_version >= 3)
-        NL_CHECK_ALLOC(nl_scan_add_meta(work.schema, NL_META_ROW_ID) &&
-                       nl_scan_add_meta(work.schema, NL_META_LAST_UPDATED));
+        NL_CHECK_ALLOC(add_lineage(work.schema, NL_META_ROW_ID) &&
+                       add_lineage(work.schema, NL_META_LAST_UPDATED));
     NL_CHECK_ALLOC(find_runs(&work));
     NL_CHECK(nl_parallel_for(job->ctx, work.runs.len, rewrite_run, &work, err));
     NL_CHECK_ALLOC(list_files(&work));

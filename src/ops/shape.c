@@ -42,15 +42,26 @@ cleanup:
     return status;
 }
 
+static nilas_status refuse_twins(const nl_field *parent, nilas_error *err)
+{
+    for (size_t i = 0; i < parent->child_count; i++) {
+        const nl_field *child = parent->children[i];
+        if ((size_t)nl_field_index(parent, child->name) != i)
+            return nl_fail(err, NILAS_INVALID, "two columns are named '%s'", child->name);
+        nilas_status status = refuse_twins(child, err);
+        if (status != NILAS_OK) nl_error_prefix(err, "in '%s'", child->name);
+        NL_TRY(status);
+    }
+    return NILAS_OK;
+}
+
 nilas_status nl_shape_columns(const nl_field *input, const nl_metadata *table, const nl_load_options *options,
                               nl_field **out, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_field *columns = nl_field_copy(input);
     NL_TRY_ALLOC(columns);
-    for (size_t i = 0; i < input->child_count; i++)
-        if ((size_t)nl_field_index(input, input->children[i]->name) != i)
-            NL_CHECK(nl_fail(err, NILAS_INVALID, "two columns are named '%s'", input->children[i]->name));
+    NL_CHECK(refuse_twins(input, err));
     if (options->exclude) NL_CHECK(drop_excluded(columns, options->exclude, err));
     if (table && !options->evolve && options->mode == NL_LOAD_UPSERT)
         NL_CHECK(drop_steering(columns, input, table->schema->root, options, err));

@@ -121,6 +121,21 @@ def test_what_iceberg_cannot_hold_is_refused_by_column(lake):
     assert lake.tables() == []
 
 
+def test_the_index_of_a_pandas_frame_is_stored_only_if_named(lake):
+    frame = pandas.DataFrame({"id": [1, 2, 3, 4], "name": list("abcd")}).iloc[[3, 0, 1]]
+    lake.load("db.t", frame)
+    lake.load("db.t", frame.set_index("id"))
+    assert lake.scan("db.t").to_arrow().to_pydict() == {"id": [4, 1, 2] * 2, "name": list("dab") * 2}
+
+
+def test_twin_members_and_an_empty_list_of_files_are_refused(lake):
+    twins = pa.StructArray.from_arrays([pa.array([1]), pa.array([2])], ["x", "x"])
+    with pytest.raises(nl.InvalidError, match="in 's': two columns are named 'x'"):
+        lake.load("db.t", pa.table({"s": twins}))
+    with pytest.raises(nl.InvalidError, match="list of files to load is empty"):
+        lake.load("db.t", [])
+
+
 def test_duckdb_runs_sql_on_any_ref(lake):
     lake.load("db.t", numbers(1, 2), meta={"run": 1})
     lake.branch("dev").load("db.t", numbers(3))

@@ -75,6 +75,15 @@ def test_a_wrong_delete_when_is_named_as_the_cause(nilas, when, cause):
     assert pairs(nilas.rows("db.t")) == [(1, "v1")]
 
 
+def test_compaction_keeps_a_column_named_like_row_lineage(nilas, pyiceberg):
+    nilas.load("db.t", "_row_id\n70\n", "--format-version", 3)
+    nilas.load("db.t", "_row_id\n80\n")
+    nilas("table", "compact", "db.t")
+    assert pyiceberg("db.t").scan().to_arrow().to_pydict() == {"_row_id": [70, 80]}
+    nilas("table", "alter", "db.t", "--rename", "_row_id:id")
+    assert nilas.rows("db.t", "--columns", "id,_row_id") == [{"id": 70, "_row_id": 0}, {"id": 80, "_row_id": 1}]
+
+
 def test_an_upsert_matches_whole_composite_keys_across_partitions(nilas):
     nilas.load("db.t", "a,b,zone\n1,x,n\n1,y,n\n2,x,s\n2,y,s\n", "--partition-by", "zone")
     nilas.load("db.t", "a,b,zone\n1,x,s\n2,y,n\n", "--mode", "upsert", "--key", "a,b")
