@@ -111,7 +111,10 @@ def _beside_python(bench: Bench, server: FalkorDB) -> None:
     tables = Tables(bench, server, "small")
     folder = bench.folder("peer")
     catalog = sql_catalog(folder)
-    for mode, rows, title, goal in [("full", count, "A first sync", 10), ("delta", count // 10, "A 10% delta", 2)]:
+    for mode, rows, title, goal in [
+        ("full", count, "A first sync", 10),
+        ("delta", count // 10, "A 10% delta", 2),
+    ]:
         first = tables.count
         for name, source in [("people", inputs.vertices(rows, first)), ("knows", inputs.edges(rows, first))]:
             batch = pyarrow.csv.read_csv(source)
@@ -121,7 +124,9 @@ def _beside_python(bench: Bench, server: FalkorDB) -> None:
             f"{title}: {rows:,} vertices and {2 * rows:,} edges",
             {
                 "nilas": lambda mode=mode: tables.sync(mode),
-                "PyIceberg and UNWIND ... MERGE": lambda first=first: python(PEER, folder, server.socket, first),
+                "PyIceberg and UNWIND ... MERGE": lambda first=first: python(
+                    PEER, folder, server.socket, first
+                ),
             },
             rounds=1,
         )
@@ -224,7 +229,9 @@ def _small_changes(bench: Bench, small: Tables, large: Tables) -> None:
 def _hub(bench: Bench, tables: Tables) -> None:
     degree = min(bench.scaled(HUB_DEGREE), tables.count // 2)
     header = "src,dst,weight"
-    tables.load("g.knows", [header, *(f"0,{i},1" for i in range(degree)), *(f"{i},1,1" for i in range(degree))])
+    tables.load(
+        "g.knows", [header, *(f"0,{i},1" for i in range(degree)), *(f"{i},1,1" for i in range(degree))]
+    )
     tables.sync("delta")
     others = range(degree, degree + SMALL_CHANGE)
     shapes = {

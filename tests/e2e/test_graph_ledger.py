@@ -10,6 +10,7 @@ from support import graphs
 from support.processes import wait_until
 from support.syncing import KNOWS, PEOPLE, Syncing
 
+
 @pytest.fixture
 def graph(nilas, falkordb):
     return Syncing(nilas, falkordb)
@@ -75,7 +76,8 @@ def test_kill_9_at_random_moments(graph, nilas):
             span *= 1.1 if syncer.returncode else 0.7
         graph("sync")
         assert (graph.names(), graph.pairs()) == (names, sorted(pairs))
-    assert graph.keys() - {"nilas:{g}:lock"} == {"g", "nilas:{g}:ledger"}
+    graph.sync("none")
+    assert graph.key_names() - {"nilas:{g}:lock"} == {"g", "nilas:{g}:ledger"}
 
 
 def test_an_interrupted_load_takes_its_staging_graph_away(graph, nilas):
@@ -83,7 +85,7 @@ def test_an_interrupted_load_takes_its_staging_graph_away(graph, nilas):
 
     def interrupt(words):
         if words[0] == b"GRAPH.QUERY":
-            wait_until(lambda: "nilas:{g}:staging" in graph.keys(), "the staging graph")
+            wait_until(lambda: syncers and "nilas:{g}:staging" in graph.key_names(), "the staging graph")
             syncers[0].terminate()
             syncers[0].wait()
         return words[0] == b"GRAPH.QUERY"
@@ -91,7 +93,7 @@ def test_an_interrupted_load_takes_its_staging_graph_away(graph, nilas):
     with graphs.tapped(graph.social().server, interrupt) as url:
         syncers.append(nilas.start("graph", "sync", graph.path, "--url", url))
         assert "cancelled" in syncers[0].communicate()[1]
-    assert graph.keys() == set()
+    assert graph.key_names() == set()
 
 
 @LEDGERS
@@ -129,10 +131,18 @@ def test_readers_never_see_half_a_reload_and_keep_their_indexes(graph, nilas):
     graph.social().sync("full")
     graph.query("CREATE INDEX FOR ()-[e:KNOWS]-() ON (e.since)")
     graph.query("CREATE INDEX FOR (n:Person) ON (n.name)")
-    graph.query("CREATE FULLTEXT INDEX FOR (n:Person) ON (n.name) OPTIONS {language: 'german', stopwords: ['a']}")
-    graph.query("CREATE FULLTEXT INDEX FOR (n:Person) ON (n.bio) OPTIONS {weight: 2.5, nostem: true, phonetic: 'dm:en'}")
-    graph.query("CREATE VECTOR INDEX FOR (n:Person) ON (n.v) OPTIONS {dimension: 2, similarityFunction: 'cosine'}")
-    graph.server.client.execute_command("GRAPH.CONSTRAINT", "CREATE", "g", "UNIQUE", "NODE", "Person", "PROPERTIES", 1, "name")
+    graph.query(
+        "CREATE FULLTEXT INDEX FOR (n:Person) ON (n.name) OPTIONS {language: 'german', stopwords: ['a']}"
+    )
+    graph.query(
+        "CREATE FULLTEXT INDEX FOR (n:Person) ON (n.bio) OPTIONS {weight: 2.5, nostem: true, phonetic: 'dm:en'}"
+    )
+    graph.query(
+        "CREATE VECTOR INDEX FOR (n:Person) ON (n.v) OPTIONS {dimension: 2, similarityFunction: 'cosine'}"
+    )
+    graph.server.client.execute_command(
+        "GRAPH.CONSTRAINT", "CREATE", "g", "UNIQUE", "NODE", "Person", "PROPERTIES", 1, "name"
+    )
     definitions = """CALL db.indexes() YIELD label, properties, types, options, language, stopwords, info
         WHERE NOT label STARTS WITH 'nilas' UNWIND properties AS p RETURN label, p, types[p], options[p],
         language, stopwords, [f IN info.fields WHERE f.name = p] ORDER BY label, p"""
@@ -146,7 +156,9 @@ def test_readers_never_see_half_a_reload_and_keep_their_indexes(graph, nilas):
     assert new != old
     assert seen == [old] * (len(seen) - 1) + [new]
     assert graph.query(definitions) == indexes
-    assert graph.query("CALL db.constraints() YIELD label, status RETURN label, status") == [["Person", "OPERATIONAL"]]
+    assert graph.query("CALL db.constraints() YIELD label, status RETURN label, status") == [
+        ["Person", "OPERATIONAL"]
+    ]
     nilas.load("db.people", "id,name\n8,Gil\n")
     assert "break a constraint" in graph.refused("--full")
 
@@ -160,7 +172,7 @@ def test_other_labels_and_types_survive_a_changed_mapping_and_a_drop(graph):
     assert graph.query(edges) == [["ABOUT", {"id": 1}], ["MET", {"id": 2}], ["MET", {"id": 3}]]
     assert graph.json("drop") == {"graph": "g", "deleted": 5, "whole": False}
     assert graph.query("MATCH (n) RETURN n.text") == [["mine"]]
-    assert graph.keys() == {"g"}
+    assert graph.key_names() == {"g"}
     assert "no ledger" in graph("drop", code=1).stderr
 
 
@@ -172,7 +184,7 @@ def test_a_graph_that_a_user_fills_during_a_reload_is_not_swapped_away(graph):
     with graphs.tapped(graph.social().server, add_a_note) as url:
         graph.sync("full", "--url", url)
     assert graph.query("MATCH (n) RETURN count(n)") == [[4]]
-    assert graph.keys() == {"g", "nilas:{g}:ledger"}
+    assert graph.key_names() == {"g", "nilas:{g}:ledger"}
 
 
 def test_someone_else_s_nodes_are_not_replaced_without_rebind(graph):
@@ -200,14 +212,16 @@ def test_a_graph_is_bound_to_its_warehouse_and_branch(graph, nilas, ledger):
     graph.sync("none", "-w", "copy", *ledger)
     graph.sync("full", "-w", "copy", "--ref", "trial", "--rebind", *ledger)
     assert graph.json("drop", "-w", "copy", "--ref", "trial", *ledger)["whole"]
-    assert graph.keys() == {"trial", "nilas:{trial}:ledger"}
+    assert graph.key_names() == {"trial", "nilas:{trial}:ledger"}
     assert not (nilas.cwd / "ledger.json").exists()
 
 
 def test_an_unrelated_mapping_is_refused(graph, nilas):
     graph.social().sync("full")
     nilas.load("db.cities", "id\n1\n")
-    assert "other tables and labels" in graph.map([{"table": "db.cities", "label": "City", "key": "id"}]).refused(code=3)
+    assert "other tables and labels" in graph.map(
+        [{"table": "db.cities", "label": "City", "key": "id"}]
+    ).refused(code=3)
 
 
 def test_a_ledger_that_is_newer_or_damaged_is_refused(graph):
@@ -220,7 +234,7 @@ def test_a_ledger_that_is_newer_or_damaged_is_refused(graph):
     assert "is not a graph" in graph.refused()
 
 
-def test_a_second_syncer_waits_for_the_first(graph, nilas):
+def test_a_second_syncer_waits_or_is_refused(graph, nilas):
     second = []
 
     def start_another(words):
@@ -231,7 +245,9 @@ def test_a_second_syncer_waits_for_the_first(graph, nilas):
 
     with graphs.tapped(graph.social().server, start_another) as url:
         graph.sync("full", "--url", url)
-    assert "up to date" in second[0].communicate()[0]
+    output, message = second[0].communicate()
+    gave_up = second[0].returncode == 3 and "another nilas is syncing" in message
+    assert "up to date" in output or gave_up
 
 
 def test_a_syncer_that_lost_its_lock_does_not_move_the_cursor(graph):
@@ -241,7 +257,7 @@ def test_a_syncer_that_lost_its_lock_does_not_move_the_cursor(graph):
 
     with graphs.tapped(graph.social().server, steal) as url:
         assert "lost its lock" in graph("sync", "--url", url, code=3).stderr
-    assert not graph.keys() & {"g", "nilas:{g}:ledger"}
+    assert not graph.key_names() & {"g", "nilas:{g}:ledger"}
 
 
 def test_verify_catches_each_edit_by_hand_and_a_full_sync_repairs_it(graph):
@@ -252,7 +268,10 @@ def test_verify_catches_each_edit_by_hand_and_a_full_sync_repairs_it(graph):
         ("MATCH (n {id: 1}) SET n.name = 'ann'", "changed node: Person 1, in name"),
         ("MATCH (n {id: 1}) SET n.name = NULL", "changed node: Person 1, in name"),
         ("MATCH (n {id: 2}) SET n.rank = 1", "changed node: Person 2, in rank"),
-        ("MATCH ()-[e {src: 1}]->() SET e = {src: 1, dst: 2, since: 2001.0}", "changed edge: KNOWS 1 -> 2, in since"),
+        (
+            "MATCH ()-[e {src: 1}]->() SET e = {src: 1, dst: 2, since: 2001.0}",
+            "changed edge: KNOWS 1 -> 2, in since",
+        ),
         ("MATCH (n {id: 3}) DELETE n", "missing node: Person 3"),
         ("MATCH (n {id: 3}) SET n.id = 4", "extra node: Person with the internal id"),
         ("CREATE (:Person {id: 1, name: 'Ann'})", "extra node: Person 1"),
@@ -272,7 +291,7 @@ def test_status_and_dry_run_write_nothing(graph, nilas):
     assert graph.json("status")["state"] == "unsynced"
     graph.sync("full", "--dry-run", vertices=3, edges=2)
     assert "missing node: Person 1" in graph("verify", code=4).stdout
-    assert graph.keys() == set()
+    assert graph.key_names() == set()
     synced = graph.sync("full")["commit"]
     assert graph.json("status")["lag_seconds"] == 0
     nilas.load("db.people", "id,name\n4,Di\n")

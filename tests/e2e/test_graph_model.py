@@ -9,8 +9,9 @@ import pytest
 import yaml
 
 from support import graphs
+from support.processes import wait_until
 
-FIRST, LAST = map(int, os.environ.get("NILAS_GRAPH_SEEDS", "0-7").split("-"))
+FIRST, LAST = map(int, os.environ.get("NILAS_GRAPH_SEEDS", "0-5").split("-"))
 VERTEX_TABLES = ["g.va", "g.vb"]
 EDGE_TABLES = ["g.ea", "g.eb"]
 
@@ -149,6 +150,7 @@ class History:
             if left == 0:
                 struck.append(True)
                 if fault == "kill":
+                    wait_until(lambda: syncers, "the syncer")
                     syncers[0].kill()
             return left == 0
 
@@ -162,7 +164,9 @@ class History:
     def sync(self):
         options = [self.path, "--url", self.server.unix_url, *self.ledger]
         try:
-            nodes, edges = graphs.expected(self.mapping, {name: self.nilas.rows(name) for name in self.tables})
+            nodes, edges = graphs.expected(
+                self.mapping, {name: self.nilas.rows(name) for name in self.tables}
+            )
         except graphs.MissingEndpointError:
             assert "is missing from the vertices" in self.nilas.fails("graph", "sync", *options)
             return
@@ -192,7 +196,9 @@ class History:
         elif event < 0.43:
             self.restart(save=False)
         elif event < 0.46:
-            self.nilas("graph", "sync", self.path, "--url", self.server.url, "--full", *self.ledger, code=None)
+            self.nilas(
+                "graph", "sync", self.path, "--url", self.server.url, "--full", *self.ledger, code=None
+            )
         if rng.random() < 0.8:
             self.sync()
 

@@ -10,6 +10,7 @@ from support.paths import ROOT, TOOLS
 from support.processes import free_port, stop
 from support.syncing import Syncing
 
+
 @pytest.fixture
 def graph(nilas, falkordb):
     return Syncing(nilas, falkordb)
@@ -64,7 +65,9 @@ def guarded(start_falkordb, tmp_path_factory):
     certificate, key, port = folder / "cert.pem", folder / "key.pem", free_port()
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
     names = ["-addext", "subjectAltName=DNS:localhost"]
-    subprocess.run([*request.split(), *names, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    subprocess.run(
+        [*request.split(), *names, "-out", certificate, "-keyout", key], check=True, capture_output=True
+    )
     tls = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key]
     with start_falkordb(*tls, "--tls-ca-cert-file", certificate, password="s3cr/et") as server:
         yield server, port, certificate, key
@@ -73,7 +76,7 @@ def guarded(start_falkordb, tmp_path_factory):
 def test_passwords_and_acl_users_work_and_stay_secret(nilas, guarded):
     server = guarded[0]
     server.client.flushall()
-    rights = "~g ~nilas:{g}:* +@read +@write +eval +ping +graph.query +graph.ro_query +graph.bulk".split()
+    rights = ["~g", "~nilas:{g}:*", "+@read", "+@write", "+eval", "+ping", "+graph.query", "+graph.ro_query", "+graph.bulk"]
     server.client.execute_command("ACL", "SETUSER", "loader", "on", ">l0ader", *rights)
     graph = Syncing(nilas, server).social()
     graph.path.write_text(graph.path.read_text().replace("redis://", "redis://${LOGIN}@"))
@@ -88,7 +91,9 @@ def test_passwords_and_acl_users_work_and_stay_secret(nilas, guarded):
         nilas.load("db.people", f"id,name\n1,v{number}\n")
         said += [graph(command, "--json", env={"LOGIN": login}) for command in ("sync", "status", "verify")]
         assert graph.names()[1] == f"v{number}"
-    everything = "".join(result.stdout + result.stderr for result in said) + server.client.get("nilas:{g}:ledger")
+    everything = "".join(result.stdout + result.stderr for result in said) + server.client.get(
+        "nilas:{g}:ledger"
+    )
     assert not any(secret in everything for secret in ("s3cr", "l0ader", "wr0ng"))
 
 
@@ -111,8 +116,10 @@ def test_tls_checks_the_server_and_shows_a_client_certificate(nilas, guarded):
 @pytest.mark.parametrize("own_server", [False, True])
 def test_the_demo(cli, falkordb, own_server):
     env = {**cli.env, "NILAS_TOOLS": str(TOOLS), "FALKORDB_URL": falkordb.url if own_server else ""}
-    done = subprocess.run([ROOT / "examples" / "demo.sh"], env=env, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [ROOT / "examples" / "demo.sh"], env=env, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     for line in ("nilas_demo: full load", "nilas_demo: delta", "equals its tables", "libc"):
         assert line in done.stdout
-    assert not [key for key in falkordb.client.keys() if not key.startswith("telemetry")]
+    assert not [key for key in falkordb.client.scan_iter() if not key.startswith("telemetry")]

@@ -69,7 +69,10 @@ def test_an_append_under_order_by_needs_no_old_file_when_it_is_later_or_new(grap
 def test_an_append_needs_no_old_file_to_know_strict_endpoints_or_split_tables(graph, nilas):
     nilas.load("db.people", "id,staff\n1,true\n5,false\n9,true\n")
     nilas.load("db.knows", "src,dst\n1,4\n")
-    split = [{**PEOPLE, "label": name, "where": where} for name, where in [("Staff", "staff"), ("Guest", "NOT staff")]]
+    split = [
+        {**PEOPLE, "label": name, "where": where}
+        for name, where in [("Staff", "staff"), ("Guest", "NOT staff")]
+    ]
     ends = {side: {"table": "db.people", "column": KNOWS[side]["column"]} for side in ("from", "to")}
     graph.map(split, [{**KNOWS, **ends}]).sync("full", stubs=1)
     nilas.load("db.people", "id,staff\n4,false\n")
@@ -169,7 +172,10 @@ def test_a_node_that_changes_its_label_keeps_everyone_s_edges(graph, nilas):
     graph.remove_data_files()
     nilas.load("db.people", "id,kind\n1,Member\n")
     graph.sync("delta", vertices=1, edges=0)
-    assert graph.query("MATCH (:Member:Starred)-[e]->() RETURN type(e) ORDER BY type(e)") == [["KNOWS"], ["MINE"]]
+    assert graph.query("MATCH (:Member:Starred)-[e]->() RETURN type(e) ORDER BY type(e)") == [
+        ["KNOWS"],
+        ["MINE"],
+    ]
     assert graph.query("MATCH (n:Guest) RETURN n.id") == [[2]]
 
 

@@ -12,12 +12,27 @@ import pytest
 from support import graphs
 from support.syncing import KNOWS, PEOPLE, Syncing
 
+
 @pytest.fixture
 def graph(nilas, falkordb):
     return Syncing(nilas, falkordb)
 
 
-TEXTS = ['"', "\\", '\\"', "a\nb\r\t", "`", "'", "😀 é", "\\u0041", "", " x ", "}]) DELETE n //", "$rows", "\x01"]
+TEXTS = [
+    '"',
+    "\\",
+    '\\"',
+    "a\nb\r\t",
+    "`",
+    "'",
+    "😀 é",
+    "\\u0041",
+    "",
+    " x ",
+    "}]) DELETE n //",
+    "$rows",
+    "\x01",
+]
 
 
 def load(nilas, table, columns, *args):
@@ -71,7 +86,14 @@ def test_every_type(graph):
     }
     types = {"exact": "string", "vector": "vector", "nested": "string"}
     nodes = by_both_routes(graph, columns, {"types": types})
-    first = {"flag": True, "small": -(2**31), "large": -(2**63), "real": math.nan, "single": 0.5, "price": 19.99}
+    first = {
+        "flag": True,
+        "small": -(2**31),
+        "large": -(2**63),
+        "real": math.nan,
+        "single": 0.5,
+        "price": 19.99,
+    }
     first |= {"exact": "12345678901234567890.5", "day": datetime.date(2024, 2, 29), "bytes": "AP8="}
     first |= {"moment": "2024-05-01T12:30:00.250000", "token": str(uuid.UUID(int=1)), "tags": ["a", '"']}
     first |= {"grid": [[1.5, math.nan], []], "vector": [0.5, 2.0], "nested": '{"a":1}'}
@@ -140,7 +162,9 @@ BAD_ROWS = {
 def load_people(nilas, rows):
     types = {"tags": pa.list_(pa.int64()), "price": pa.decimal128(30, 1)}
     good = {"id": "b", "name": "Bo", "kind": "Person", "tags": [], "price": None}
-    columns = {name: pa.array([{**good, **row}[name] for row in rows], types.get(name, pa.string())) for name in good}
+    columns = {
+        name: pa.array([{**good, **row}[name] for row in rows], types.get(name, pa.string())) for name in good
+    }
     load(nilas, "db.people", columns)
 
 

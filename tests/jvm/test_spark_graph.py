@@ -5,14 +5,20 @@ import pytest
 from support.syncing import Syncing
 
 
-@pytest.mark.parametrize(("mode", "version"), [("copy-on-write", 2), ("merge-on-read", 2), ("merge-on-read", 3)])
+@pytest.mark.parametrize(
+    ("mode", "version"), [("copy-on-write", 2), ("merge-on-read", 2), ("merge-on-read", 3)]
+)
 def test_merge_delete_and_rewrite(cli, falkordb, spark, spark_folder, mode, version):
     name = f"graph_{mode.replace('-', '_')}_{version}"
     table = f"local.db.{name}"
     modes = ", ".join(f"'write.{verb}.mode' = '{mode}'" for verb in ("merge", "delete", "update"))
-    spark.sql(f"CREATE TABLE {table} (id long, name string, friend long) USING iceberg TBLPROPERTIES ('format-version' = '{version}', {modes})")
+    spark.sql(
+        f"CREATE TABLE {table} (id long, name string, friend long) USING iceberg TBLPROPERTIES ('format-version' = '{version}', {modes})"
+    )
     for first in (0, 50):
-        spark.sql(f"INSERT INTO {table} SELECT id, concat('p', id), id + 1 FROM range({first}, {first + 50}, 1, 1)")
+        spark.sql(
+            f"INSERT INTO {table} SELECT id, concat('p', id), id + 1 FROM range({first}, {first + 50}, 1, 1)"
+        )
     source = {"path": str(spark_folder / "warehouse" / "db" / name)}
     ends = {"from": {"label": "Person", "column": "id"}, "to": {"label": "Person", "column": "friend"}}
     graph = Syncing(cli, falkordb).map(
@@ -28,13 +34,16 @@ def test_merge_delete_and_rewrite(cli, falkordb, spark, spark_folder, mode, vers
 
     check("full", vertices=100, edges=100, stubs=1)
     spark.sql(f"""MERGE INTO {table} t
-        USING (VALUES (1L, 'changed', 7L), (60L, NULL, 61L), (99L, 'gone', 0L), (200L, 'new', 0L)) s(id, name, friend)
+        USING (SELECT * FROM VALUES (1L, 'changed', 7L), (60L, NULL, 61L), (99L, 'gone', 0L), (200L, 'new', 0L)
+               AS v(id, name, friend)) s
         ON t.id = s.id WHEN MATCHED AND s.name = 'gone' THEN DELETE
         WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""")
     check("delta", vertices=3, edges=2)
     spark.sql(f"DELETE FROM {table} WHERE id BETWEEN 10 AND 14")
     check("delta", vertices=0, edges=0, deleted=5 + 4, stubs=1)
-    rewrite = f"CALL local.system.rewrite_data_files(table => 'db.{name}', options => map('rewrite-all', 'true'))"
+    rewrite = (
+        f"CALL local.system.rewrite_data_files(table => 'db.{name}', options => map('rewrite-all', 'true'))"
+    )
     assert spark.sql(rewrite).first().rewritten_data_files_count > 0
     check("delta", vertices=0, edges=0, deleted=0)
 

@@ -118,7 +118,9 @@ def _relay(client: socket.socket, server: FalkorDB, before: Callable[[list[bytes
         replies.start()
         with contextlib.suppress(OSError, ValueError), client.makefile("rb") as stream:
             while (words := _read_command(stream)) and not before(words):
-                back.sendall(b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%b\r\n" % (len(w), w) for w in words))
+                back.sendall(
+                    b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%b\r\n" % (len(w), w) for w in words)
+                )
         with contextlib.suppress(OSError):
             back.shutdown(socket.SHUT_RDWR)
         replies.join()

@@ -32,7 +32,13 @@ class Syncing:
         return self.nilas.cwd / "mapping.yml"
 
     def map(self, vertices: list[Any], edges: list[Any] | None = None, **settings: Any) -> "Syncing":
-        mapping = {"graph": "g", "url": self.server.url, "vertices": vertices, "edges": edges or [], **settings}
+        mapping = {
+            "graph": "g",
+            "url": self.server.url,
+            "vertices": vertices,
+            "edges": edges or [],
+            **settings,
+        }
         self.path.write_text(yaml.safe_dump(mapping, sort_keys=False))
         return self
 
@@ -56,13 +62,13 @@ class Syncing:
 
     def refused(self, *args: object, code: int = 1) -> str:
         """Asserts that a sync fails and changes neither ledger nor keys, and returns its message."""
-        before = self.server.client.get("nilas:{g}:ledger"), self.keys()
+        before = self.server.client.get("nilas:{g}:ledger"), self.key_names()
         message = self("sync", *args, code=code).stderr
-        assert (self.server.client.get("nilas:{g}:ledger"), self.keys()) == before
+        assert (self.server.client.get("nilas:{g}:ledger"), self.key_names()) == before
         return message
 
-    def keys(self) -> set[str]:
-        return {key for key in self.server.client.keys() if not key.startswith("telemetry")}
+    def key_names(self) -> set[str]:
+        return {key for key in self.server.client.scan_iter() if not key.startswith("telemetry")}
 
     def query(self, cypher: str) -> list[list[Any]]:
         return self.server.query("g", cypher)
