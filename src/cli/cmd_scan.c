@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/str.h"
 #include "cli/rest.h"
 #include "cli/source.h"
 #include "formats/output.h"
@@ -30,6 +31,9 @@ static nilas_status read_output(cli *cli, nl_output_options *out, nilas_error *e
     const char *path = output_path(cli), *format = cli_value(cli, "format");
     bool on_terminal = !path && cli_stdout_is_terminal(cli);
     *out = (nl_output_options){.format = on_terminal ? NL_OUTPUT_TABLE : NL_OUTPUT_CSV};
+    if (path && (nl_ends_with(path, ".gz") || nl_ends_with(path, ".zst")))
+        return cli_usage(cli, err,
+                         "-o does not compress text; pipe the rows through gzip or zstd, or write Parquet");
     if (path) (void)nl_output_format_of_path(path, &out->format);
     if (format) NL_TRY(nl_output_format_parse(format, &out->format, err));
     if (cli_wants_json(cli) && !path) {

@@ -20,7 +20,7 @@ typedef struct sifter {
     nl_key_set *keys;
     nl_expr *deletes;
     nl_field *deletes_read;
-    NL_VEC(size_t) order_columns;
+    nl_feed_order order_columns;
     NL_VEC(nl_view) ranks; /* For each key, its winner's order columns as sortable bytes. */
     nl_arena rank_bytes;
     nl_buf rank;
@@ -65,18 +65,15 @@ cleanup:
     return status;
 }
 
-static nilas_status bind_options(sifter *sift, const nl_load_options *options, nilas_error *err)
+nilas_status nl_feed_parse_order(const char *text, const nl_field *input, nl_feed_order *out,
+                                 nilas_error *err)
 {
     nilas_status status = NILAS_OK;
-    if (options->delete_when)
-        NL_TRY(nl_feed_parse_deletes(options->delete_when, sift->input, &sift->deletes, &sift->deletes_read,
-                                     err));
-    if (!options->order_by) return NILAS_OK;
     nl_names names = {0};
-    NL_CHECK(nl_names_parse(options->order_by, &names, err));
+    NL_CHECK(nl_names_parse(text, &names, err));
     for (size_t i = 0, index = 0; i < names.len; i++) {
-        NL_CHECK(nl_field_resolve(sift->input, names.items[i], &index, err));
-        NL_CHECK_ALLOC(NL_VEC_PUSH(&sift->order_columns, index));
+        NL_CHECK(nl_field_resolve(input, names.items[i], &index, err));
+        NL_CHECK_ALLOC(NL_VEC_PUSH(out, index));
     }
 cleanup:
     if (status != NILAS_OK) nl_error_prefix(err, "--order-by");
@@ -197,7 +194,11 @@ nilas_status nl_feed_read(nl_ctx *ctx, nl_stream *rows, const nl_field *chosen, 
         if (nl_fit_partner(keys->columns, i, chosen) < 0)
             NL_CHECK(nl_fail(err, NILAS_INVALID, "the rows lack the key column '%s'",
                              keys->columns->children[i]->name));
-    NL_CHECK(bind_options(&sift, options, err));
+    if (options->delete_when)
+        NL_CHECK(
+            nl_feed_parse_deletes(options->delete_when, sift.input, &sift.deletes, &sift.deletes_read, err));
+    if (options->order_by)
+        NL_CHECK(nl_feed_parse_order(options->order_by, sift.input, &sift.order_columns, err));
     NL_CHECK(nl_stream_each(rows, sift_batch, &sift, err));
     *out = &result->stream;
 cleanup:

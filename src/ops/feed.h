@@ -6,6 +6,11 @@
 #include "ops/keys.h"
 #include "ops/load.h"
 
+typedef NL_VEC(size_t) nl_feed_order;
+
+/* Adds the indexes of the columns of `input` that --order-by names. */
+nilas_status nl_feed_parse_order(const char *text, const nl_field *input, nl_feed_order *out,
+                                 nilas_error *err);
 /* Parses --delete-when for rows of type `input`. *out_reads is a struct of the columns that it reads, in the
  * types that it needs: a flag that is blank so far looks like text, and is taken as a boolean or a number. */
 nilas_status nl_feed_parse_deletes(const char *text, const nl_field *input, nl_expr **out,

@@ -17,7 +17,6 @@ static nilas_status drop_excluded(nl_field *columns, const char *exclude, nilas_
     return status;
 }
 
-/* A mistake in --order-by is left for the feed to report. */
 static nilas_status drop_steering(nl_field *columns, const nl_field *input, const nl_field *table,
                                   const nl_load_options *options, nilas_error *err)
 {
@@ -25,7 +24,10 @@ static nilas_status drop_steering(nl_field *columns, const nl_field *input, cons
     nl_names names = {0};
     nl_expr *deletes = NULL;
     nl_field *read = NULL;
-    if (options->order_by) nl_names_parse(options->order_by, &names, NULL);
+    nl_feed_order order = {0};
+    if (options->order_by) NL_CHECK(nl_feed_parse_order(options->order_by, input, &order, err));
+    for (size_t i = 0; i < order.len; i++)
+        NL_CHECK_ALLOC(nl_names_add(&names, input->children[order.items[i]]->name));
     if (options->delete_when)
         NL_CHECK(nl_feed_parse_deletes(options->delete_when, input, &deletes, &read, err));
     for (size_t i = 0; read && i < read->child_count; i++)
@@ -36,6 +38,7 @@ static nilas_status drop_steering(nl_field *columns, const nl_field *input, cons
             nl_field_remove(columns, (size_t)index);
     }
 cleanup:
+    free(order.items);
     nl_field_free(read);
     nl_expr_release(deletes);
     nl_names_free(&names);

@@ -37,6 +37,7 @@ def test_columns_limits_and_formats(nilas):
 def test_mistakes_are_named_and_leave_no_output(nilas):
     nilas.load("db.t", SALES)
     assert "shop" in nilas.fails("scan", "db.t", "--columns", "shap", "-o", "out.csv")
+    assert "does not compress" in nilas.fails("scan", "db.t", "-o", "out.jsonl.gz", code=2)
     assert "character 8" in nilas.fails("scan", "db.t", "--where", "id = 1 1")
     assert "db.missing" in nilas.fails("scan", "db.missing")
     assert "gone.parquet" in nilas.fails("scan", "gone.parquet")

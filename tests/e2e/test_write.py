@@ -65,12 +65,12 @@ def test_the_first_delete_may_come_late_in_a_large_feed(nilas):
     assert pairs(nilas.rows("db.t")) == [(2, "v2"), (3, "x" * 30)]
 
 
-@pytest.mark.parametrize(("when", "cause"), [("opp = 'd'", "no column 'opp'"), ("op = 1", "'d'")])
-def test_a_wrong_delete_when_is_named_as_the_cause(nilas, when, cause):
+@pytest.mark.parametrize(("flag", "text", "cause"), [("--delete-when", "opp = 'd'", "no column 'opp'"), ("--delete-when", "op = 1", "'d'"), ("--order-by", "opp", "no column 'opp'")])
+def test_a_wrong_option_of_a_feed_is_named_as_the_cause(nilas, flag, text, cause):
     nilas.load("db.t", numbered([1]), "--key", "id")
     feed = nilas.file("feed.csv", "id,name,op\n1,,d\n")
-    message = nilas.fails("load", "db.t", feed, "--mode", "upsert", "--delete-when", when)
-    assert "--delete-when" in message
+    message = nilas.fails("load", "db.t", feed, "--mode", "upsert", flag, text)
+    assert flag in message
     assert cause in message
     assert pairs(nilas.rows("db.t")) == [(1, "v1")]
 
