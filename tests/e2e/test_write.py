@@ -65,7 +65,14 @@ def test_the_first_delete_may_come_late_in_a_large_feed(nilas):
     assert pairs(nilas.rows("db.t")) == [(2, "v2"), (3, "x" * 30)]
 
 
-@pytest.mark.parametrize(("flag", "text", "cause"), [("--delete-when", "opp = 'd'", "no column 'opp'"), ("--delete-when", "op = 1", "'d'"), ("--order-by", "opp", "no column 'opp'")])
+@pytest.mark.parametrize(
+    ("flag", "text", "cause"),
+    [
+        ("--delete-when", "opp = 'd'", "no column 'opp'"),
+        ("--delete-when", "op = 1", "'d'"),
+        ("--order-by", "opp", "no column 'opp'"),
+    ],
+)
 def test_a_wrong_option_of_a_feed_is_named_as_the_cause(nilas, flag, text, cause):
     nilas.load("db.t", numbered([1]), "--key", "id")
     feed = nilas.file("feed.csv", "id,name,op\n1,,d\n")
@@ -81,7 +88,10 @@ def test_compaction_keeps_a_column_named_like_row_lineage(nilas, pyiceberg):
     nilas("table", "compact", "db.t")
     assert pyiceberg("db.t").scan().to_arrow().to_pydict() == {"_row_id": [70, 80]}
     nilas("table", "alter", "db.t", "--rename", "_row_id:id")
-    assert nilas.rows("db.t", "--columns", "id,_row_id") == [{"id": 70, "_row_id": 0}, {"id": 80, "_row_id": 1}]
+    assert nilas.rows("db.t", "--columns", "id,_row_id") == [
+        {"id": 70, "_row_id": 0},
+        {"id": 80, "_row_id": 1},
+    ]
 
 
 def test_an_upsert_matches_whole_composite_keys_across_partitions(nilas):
