@@ -334,13 +334,17 @@ void nl_buf_put_yaml(nl_buf *buf, const char *text)
     }
     nl_buf_put_u8(buf, '"');
     for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
-        /* YAML refuses or folds control characters, U+0080 to U+009F among them, and U+2028 and U+2029. */
+        /* YAML refuses or folds control characters, line separators, the byte order mark, U+FFFE and U+FFFF.
+         */
+        unsigned wide = 0;
+        if ((*at & 0xf0) == 0xe0 && at[1] && at[2])
+            wide = (*at & 15U) << 12 | (at[1] & 63U) << 6 | (at[2] & 63U);
         if (*at < 0x20 || *at == 0x7f) {
             nl_buf_printf(buf, "\\x%02x", *at);
         } else if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) {
             nl_buf_printf(buf, "\\x%02x", *++at);
-        } else if (*at == 0xe2 && at[1] == 0x80 && (at[2] == 0xa8 || at[2] == 0xa9)) {
-            nl_buf_put_str(buf, at[2] == 0xa8 ? "\\L" : "\\P");
+        } else if (wide == 0x2028 || wide == 0x2029 || wide == 0xfeff || wide >= 0xfffe) {
+            nl_buf_printf(buf, "\\u%04x", wide);
             at += 2;
         } else {
             if (*at == '"' || *at == '\\') nl_buf_put_u8(buf, '\\');
