@@ -6,8 +6,12 @@ static nilas_status read_feeds(nl_job *job, bool is_edge, nilas_error *err)
     for (size_t i = 0; i < job->feed_count; i++)
         if (job->feeds[i].entry->is_edge == is_edge) NL_TRY(nl_feed_read_changes(job, &job->feeds[i], err));
     NL_TRY((is_edge ? nl_layout_edges : nl_layout_vertices)(job, err));
-    for (size_t g = 0; g < job->groups[is_edge].len; g++)
-        NL_TRY(nl_group_find_changes(job, job->groups[is_edge].items[g], err));
+    for (size_t g = 0; g < job->groups[is_edge].len; g++) {
+        nl_group *group = job->groups[is_edge].items[g];
+        NL_TRY(nl_group_find_changes(job, group, err));
+        /* A full load now has all these edges, and only one with a key of its own is found by it again. */
+        if (job->reload_reason && !nl_group_lead(group)->key.count) nl_feed_drop_hash(nl_group_lead(group));
+    }
     return NILAS_OK;
 }
 

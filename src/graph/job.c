@@ -39,7 +39,7 @@ nilas_status nl_job_open(nl_session *session, nl_effect effect, nl_job *job, nil
 {
     const nl_mapping *mapping = &session->mapping;
     *job = (nl_job){.session = session, .ctx = session->ctx, .effect = effect, .graph = session->graph};
-    job->spool.limit_bytes = session->ctx->memory_bytes / 8;
+    job->spool.limit_bytes = session->ctx->memory_bytes / 16;
     job->feeds = NL_ARENA_NEW(&job->arena, nl_feed, mapping->count);
     job->rows = NL_ARENA_NEW(&job->arena, nl_row, mapping->count);
     job->parts = NL_ARENA_NEW(&job->arena, const nl_row *, mapping->count);
@@ -119,6 +119,12 @@ nilas_status nl_feed_slot(const nl_job *job, nl_feed *feed, nl_view key, size_t 
     }
     *out = (size_t)(entry - feed->keys.entries);
     return NILAS_OK;
+}
+
+void nl_feed_drop_hash(nl_feed *feed)
+{
+    free(feed->keys.slots);
+    feed->keys.slots = NULL;
 }
 
 nilas_status nl_element_add(nl_job *job, nl_slot *slot, const nl_label *label, uint32_t *out,

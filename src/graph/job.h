@@ -218,6 +218,8 @@ nilas_status nl_job_open(nl_session *session, nl_effect effect, nl_job *job, nil
 void nl_job_close(nl_job *job);
 /* Finds the slot of `key`, or adds it. */
 nilas_status nl_feed_slot(const nl_job *job, nl_feed *feed, nl_view key, size_t *out, nilas_error *err);
+/* After this the feed's keys can be listed, but not found or added to. */
+void nl_feed_drop_hash(nl_feed *feed);
 /* Puts an element with no id at the end of a slot's chain. */
 nilas_status nl_element_add(nl_job *job, nl_slot *slot, const nl_label *label, uint32_t *out,
                             nilas_error *err);

@@ -19,6 +19,10 @@ nilas_status nl_spool_put(nl_spool *spool, nl_view record, uint64_t *out_place, 
         spool->file_bytes += spool->tail.len;
         spool->tail.len = 0;
     }
+    /* Growing by steps would leave each smaller block in the cache; pages that are never touched cost
+     * nothing. */
+    if (spool->tail.len > RUN_BYTES && spool->tail.cap < spool->limit_bytes)
+        nl_buf_reserve(&spool->tail, spool->limit_bytes - spool->tail.len);
     nl_buf_put_u32(&spool->tail, (uint32_t)record.len);
     *out_place = spool->file_bytes + spool->tail.len;
     nl_buf_put_view(&spool->tail, record);
