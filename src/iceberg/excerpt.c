@@ -21,7 +21,8 @@ static bool has_member(const json_t *object, nl_view key)
 {
     const char *name = NULL;
     json_t *value = NULL;
-    json_object_foreach((json_t *)object, name, value) if (nl_view_equal(key, nl_view_str(name))) return true;
+    json_object_foreach ((json_t *)object, name, value)
+        if (nl_view_equal(key, nl_view_str(name))) return true;
     return false;
 }
 
@@ -33,8 +34,7 @@ void nl_metadata_put_excerpt(nl_buf *out, const nl_metadata *metadata, const jso
     nl_buf_put_json(out, members);
     if (out->failed) return;
     out->len--; /* The closing brace. */
-    NL_TEXT_EACH(&in, '{')
-    {
+    NL_TEXT_EACH (&in, '{') {
         const uint8_t *start = in.at;
         if (to_replace == 0) {
             /* The long lists usually come last, and need not be walked. */

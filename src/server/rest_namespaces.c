@@ -50,14 +50,10 @@ static nilas_status read_changes(nl_request *request, json_t **updates, json_t *
     size_t index = 0;
     NL_TRY(nl_request_strings(request->json, "updates", JSON_OBJECT, updates, err));
     NL_TRY(nl_request_strings(request->json, "removals", JSON_ARRAY, removals, err));
-    json_array_foreach(
-        *removals, index,
-        item) if (json_object_get(*updates,
-                                  json_string_value(
-                                      item))) return nl_refuse(request, 422, "UnprocessableEntityException",
-                                                               err,
-                                                               "Cannot remove and update the same key: %s",
-                                                               json_string_value(item));
+    json_array_foreach (*removals, index, item)
+        if (json_object_get(*updates, json_string_value(item)))
+            return nl_refuse(request, 422, "UnprocessableEntityException", err,
+                             "Cannot remove and update the same key: %s", json_string_value(item));
     return NILAS_OK;
 }
 
@@ -76,9 +72,10 @@ static json_t *summarise(const json_t *before, json_t *updates, const json_t *re
     const char *key = NULL;
     size_t index = 0;
     int failed = 0;
-    json_object_foreach(updates, key, item) failed |= json_array_append_new(updated, json_string(key));
-    json_array_foreach(removals, index, item) failed |=
-        json_array_append(json_object_get(before, json_string_value(item)) ? removed : missing, item);
+    json_object_foreach (updates, key, item) failed |= json_array_append_new(updated, json_string(key));
+    json_array_foreach (removals, index, item)
+        failed |=
+            json_array_append(json_object_get(before, json_string_value(item)) ? removed : missing, item);
     json_t *summary = json_pack("{s:o,s:o,s:o}", "updated", updated, "removed", removed, "missing", missing);
     if (!failed) return summary;
     json_decref(summary);
