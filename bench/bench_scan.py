@@ -35,7 +35,8 @@ PEERS = {
 def scan(reader: tuple[str, str], table: Path, files: list[Path], rows: int) -> Callable[[], Sample]:
     setup, count = reader
     code = f"""
-import sys, time
+import os, sys, time
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Else NumPy's new threads spin on a core while the scan runs.
 {setup}
 table, *files = sys.argv[1:]
 start = time.perf_counter()
