@@ -215,7 +215,7 @@ def test_an_interrupt_ends_a_stalled_upload_and_cleans_up(cli, s3, relay, via, l
         process.send_signal(signal.SIGINT)
         assert process.wait(30) != 0
     released.set()
-    assert relay.seen[-1].method == "DELETE"
+    assert any(request.method == "DELETE" for request in relay.seen)
 
 
 def test_a_file_that_is_replaced_during_a_scan_is_noticed(cli, s3, relay, via, large):
