@@ -69,7 +69,14 @@ static nilas_status rewrite_table(restoration *job, nl_rewriter *rewriter, const
     nl_metadata *old = NULL;
     nl_metadata *new = NULL;
     NL_CHECK(nl_metadata_load(job->ctx, file, &job->restored.roots, &old, err));
-    NL_CHECK(nl_rewriter_table(rewriter, old, &new, err));
+    status = nl_rewriter_table(rewriter, old, &new, err);
+    if (status == NILAS_NOT_FOUND) {
+        /* nilas can still read what is left of it, and check_restored() names the missing file. */
+        nl_ctx_message(job->ctx, "%s keeps its old paths, since a file that it needs is missing", file);
+        status = NILAS_OK;
+        goto cleanup;
+    }
+    NL_CHECK(status);
     if (new != old) status = nl_file_replace(job->ctx, file, new->text, false, err);
 cleanup:
     nl_metadata_release(new);

@@ -51,19 +51,50 @@ nilas_status nl_survey_add_all(nl_survey *survey, nl_db_txn *txn, nilas_error *e
     return nl_db_scan(txn, NL_DB_COMMITS, (nl_view){0}, add_stored_commit, &(commit_scan){survey, txn}, err);
 }
 
+typedef struct table_walk {
+    nl_survey *survey;
+    nl_reach_fn visit;
+    void *arg;
+} table_walk;
+
+static void note_gone(nl_survey *survey, const char *location)
+{
+    if (survey->gone++) return;
+    nl_ctx_message(survey->ctx, "a registered table has lost files outside the warehouse, such as %s",
+                   location);
+}
+
+static nilas_status note_file(void *arg, const char *location, nl_reached_kind kind, int64_t size_bytes,
+                              nilas_error *err)
+{
+    table_walk *walk = arg;
+    nl_survey *survey = walk->survey;
+    nl_file_info info;
+    if (walk->visit) NL_TRY(walk->visit(walk->arg, location, kind, size_bytes, err));
+    bool is_read = kind == NL_REACHED_MANIFEST_LIST || kind == NL_REACHED_MANIFEST;
+    bool gone = is_read && !nl_catalog_owns(survey->catalog, location) &&
+                nl_file_stat(survey->ctx, location, &info, NULL) == NILAS_NOT_FOUND;
+    if (gone) note_gone(survey, location);
+    return gone ? NILAS_NOT_FOUND : NILAS_OK;
+}
+
 static nilas_status reach_version(nl_survey *survey, size_t index, nl_reach_fn visit, void *arg,
                                   nilas_error *err)
 {
     const char *file = nl_survey_text(&survey->versions, index);
-    if (survey->versions.entries[index].number == NL_ENTRY_VIEW) {
-        NL_TRY_ALLOC(nl_map_put(&survey->files, nl_view_str(file), NULL));
-        return visit ? visit(arg, file, NL_REACHED_METADATA, -1, err) : NILAS_OK;
-    }
     nl_metadata *metadata = NULL;
-    NL_TRY(nl_metadata_load(survey->ctx, file, &survey->catalog->roots, &metadata, err));
-    nilas_status status = nl_metadata_reach(survey->ctx, metadata, &survey->files, visit, arg, err);
-    nl_metadata_release(metadata);
-    return status;
+    if (survey->versions.entries[index].number == NL_ENTRY_TABLE) {
+        nilas_status status = nl_metadata_load(survey->ctx, file, &survey->catalog->roots, &metadata, err);
+        if (status == NILAS_OK)
+            status = nl_metadata_reach(survey->ctx, metadata, &survey->files, note_file,
+                                       &(table_walk){survey, visit, arg}, err);
+        bool gone = !metadata && status == NILAS_NOT_FOUND && !nl_catalog_owns(survey->catalog, file);
+        nl_metadata_release(metadata);
+        if (!gone) return status;
+        note_gone(survey, file);
+    }
+    NL_TRY_ALLOC(nl_map_put(&survey->files, nl_view_str(file), NULL));
+    return visit ? visit(arg, file, NL_REACHED_METADATA, -1, err) : NILAS_OK;
 }
 
 nilas_status nl_survey_reach(nl_survey *survey, nl_reach_fn visit, void *arg, nilas_error *err)

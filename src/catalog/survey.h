@@ -13,6 +13,9 @@ typedef struct nl_survey {
     nl_map versions; /* The nl_entry_kind of each metadata file, by its location. */
     size_t reached;  /* How many of those have been read. */
     nl_map files;    /* By location. */
+    /* Metadata, lists and manifests outside the warehouse that are missing, as when a registered table's own
+     * engine has expired them. They name no file of ours, so they are visited but are no failure. */
+    size_t gone;
 } nl_survey;
 
 nilas_status nl_survey_add_tree(nl_survey *survey, nl_db_txn *txn, const nl_id *root, nilas_error *err);

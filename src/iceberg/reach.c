@@ -15,7 +15,11 @@ static nilas_status reach_location(walker *walk, const char *location, nl_reache
                                    int64_t size_bytes, nilas_error *err)
 {
     NL_TRY_ALLOC(location && nl_map_put(walk->seen, nl_view_str(location), &walk->is_new));
-    return walk->is_new && walk->visit ? walk->visit(walk->arg, location, kind, size_bytes, err) : NILAS_OK;
+    nilas_status status =
+        walk->is_new && walk->visit ? walk->visit(walk->arg, location, kind, size_bytes, err) : NILAS_OK;
+    if (status != NILAS_NOT_FOUND) return status;
+    walk->is_new = false;
+    return NILAS_OK;
 }
 
 static nilas_status reach(walker *walk, const char *stored, nl_reached_kind kind, int64_t size_bytes,

@@ -14,7 +14,8 @@ typedef enum nl_reached_kind {
     NL_REACHED_STATISTICS
 } nl_reached_kind;
 
-/* `location` is resolved. `size_bytes` is as recorded, or -1. */
+/* `location` is resolved. `size_bytes` is as recorded, or -1. NILAS_NOT_FOUND is no failure: it says
+ * that the file is gone, and is not to be read. */
 typedef nilas_status (*nl_reach_fn)(void *arg, const char *location, nl_reached_kind kind, int64_t size_bytes,
                                     nilas_error *err);
 

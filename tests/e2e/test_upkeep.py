@@ -90,6 +90,25 @@ def test_fsck_names_a_missing_or_cut_file(nilas, pattern):
         assert files(nilas.warehouse) == left
 
 
+@pytest.mark.parametrize("pattern", ["*-m0.avro", "snap-*", "*.metadata.json"])
+def test_a_registered_tables_losses_stop_neither_gc_nor_backup(nilas, cli, pattern):
+    other = cli.init("other")
+    other.load("db.r", "id\n1\n")
+    nilas("table", "register", "db.r", other.metadata_location("db.r"))
+    for row in (2, 3):
+        nilas.load("db.r", f"id\n{row}\n")
+    nilas.load("db.t", "id\n4\n")
+    needed = files(nilas.warehouse / "tables")
+    [victim] = files(other.warehouse, pattern)
+    victim.unlink()
+    assert victim.name in nilas("gc", "--grace", "0").stderr
+    assert files(nilas.warehouse / "tables") == needed
+    nilas("backup", "saved")
+    assert len(files(cli.cwd / "saved", "*.parquet")) == 3
+    assert victim.name in cli.fails("init", "restored", "--from", "saved", code=4)
+    assert ids(cli, "db.t", "-w", "restored") == [4]
+
+
 def test_a_damaged_catalog_is_never_misread(nilas):
     nilas.load("db.unmistakable", "id\n1\n")
     store = nilas.warehouse / ".nilas" / "catalog.mdb"
