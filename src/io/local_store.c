@@ -135,8 +135,10 @@ static nilas_status open_replacement(local_sink *local, const char *path, nilas_
 {
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    if (exists && !S_ISREG(old.st_mode)) { /* Such as /dev/null, which must not be renamed over. */
-        local->fd = open(path, O_WRONLY | O_CLOEXEC);
+    /* A device, a pipe or an open descriptor must not be renamed over. */
+    if (exists &&
+        (!S_ISREG(old.st_mode) || nl_starts_with(path, "/dev/std") || nl_starts_with(path, "/dev/fd/"))) {
+        local->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
         return local->fd < 0 ? nl_fail_errno(err, "cannot write %s", local->location) : NILAS_OK;
     }
     /* Through a link, the file that it names is replaced. */
