@@ -76,7 +76,17 @@ def guarded(start_falkordb, tmp_path_factory):
 def test_passwords_and_acl_users_work_and_stay_secret(nilas, guarded):
     server = guarded[0]
     server.client.flushall()
-    rights = ["~g", "~nilas:{g}:*", "+@read", "+@write", "+eval", "+ping", "+graph.query", "+graph.ro_query", "+graph.bulk"]
+    rights = [
+        "~g",
+        "~nilas:{g}:*",
+        "+@read",
+        "+@write",
+        "+eval",
+        "+ping",
+        "+graph.query",
+        "+graph.ro_query",
+        "+graph.bulk",
+    ]
     server.client.execute_command("ACL", "SETUSER", "loader", "on", ">l0ader", *rights)
     graph = Syncing(nilas, server).social()
     graph.path.write_text(graph.path.read_text().replace("redis://", "redis://${LOGIN}@"))
