@@ -266,8 +266,8 @@ static nilas_status finish(live_run *run, nilas_error *err)
     bool as_recorded = run->index.files && run->result->commits == 0;
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach(properties, key, value) as_recorded =
-        as_recorded && json_equal(value, json_object_get(run->index.files->properties, key));
+    json_object_foreach (properties, key, value)
+        as_recorded = as_recorded && json_equal(value, json_object_get(run->index.files->properties, key));
     json_decref(properties);
     if (has_changes(run) || !as_recorded) NL_TRY(checkpoint(run, true, err));
     result->files = totals.files;

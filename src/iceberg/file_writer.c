@@ -5,6 +5,12 @@
 #define DEFAULT_FILE_BYTES ((int64_t)512 << 20)
 /* Long enough for a UUID or a SHA-256 in hex, so that look-ups by such keys skip files. */
 #define BOUND_BYTES 64
+#define ENCODINGS_PROPERTY "nilas.parquet.encodings"
+
+json_t *nl_new_table_properties(void)
+{
+    return json_pack("{ss ss}", ENCODINGS_PROPERTY, "v2", "read.parquet.vectorization.enabled", "false");
+}
 
 int64_t nl_target_file_bytes(const nl_metadata *metadata)
 {
@@ -26,8 +32,7 @@ static nilas_status table_options(const nl_metadata *metadata, nl_parquet_option
     int64_t level = nl_metadata_property_int(metadata, "write.parquet.compression-level", 0);
     options->level = (int)NL_MAX(NL_MIN(level, 100), -100);
     options->bound_bytes = BOUND_BYTES;
-    options->v1_encodings =
-        nl_str_equal(nl_metadata_property(metadata, "nilas.parquet.encodings", NULL), "v1");
+    options->v1_encodings = !nl_str_equal(nl_metadata_property(metadata, ENCODINGS_PROPERTY, NULL), "v2");
     lower_to_property(&options->group_bytes, metadata, "write.parquet.row-group-size-bytes");
     lower_to_property(&options->group_rows, metadata, "write.parquet.row-group-limit");
     lower_to_property(&options->page_bytes, metadata, "write.parquet.page-size-bytes");

@@ -26,6 +26,9 @@ typedef struct nl_file_writer {
     nl_parquet_writer *parquet;
 } nl_file_writer;
 
+/* What a table that nilas creates starts with: Parquet's newer encodings, and a request to Spark not to use
+ * its vectorised reader, which lacks them before Iceberg 1.11. NULL when memory ran out. */
+json_t *nl_new_table_properties(void);
 /* The size at which a data file ends: the table's write.target-file-size-bytes. */
 int64_t nl_target_file_bytes(const nl_metadata *metadata);
 

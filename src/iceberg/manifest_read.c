@@ -434,8 +434,7 @@ static nilas_status read_inline(nl_ctx *ctx, const nl_metadata *metadata, const 
                                 nl_manifest_list *list, nilas_error *err)
 {
     nl_cursor in = nl_cursor_of(nl_text_member(snapshot->text, "manifests"));
-    NL_TEXT_EACH(&in, '[')
-    {
+    NL_TEXT_EACH (&in, '[') {
         nl_manifest manifest = unknown_manifest;
         manifest.snapshot_id = snapshot->id;
         manifest.path = nl_text_string(nl_text_value(&in), &list->arena);

@@ -67,10 +67,11 @@ static const piece entry_tail[] = {
     {0},
 };
 
-#define SUMMARY                                                                                   \
-    RECORD("r508")                                                                                \
-    FIELD(509, "contains_null", BOOLEAN) "," OPTIONAL(518, "contains_nan", BOOLEAN) "," OPTIONAL( \
-        510, "lower_bound", BYTES) "," OPTIONAL(511, "upper_bound", BYTES) "]}"
+#define SUMMARY                                                                                      \
+    RECORD("r508")                                                                                   \
+    FIELD(509, "contains_null", BOOLEAN)                                                             \
+    "," OPTIONAL(518, "contains_nan", BOOLEAN) "," OPTIONAL(510, "lower_bound", BYTES) "," OPTIONAL( \
+        511, "upper_bound", BYTES) "]}"
 
 static const piece list_schema[] = {
     {1, 3, RECORD("manifest_file") FIELD(500, "manifest_path", STRING)},

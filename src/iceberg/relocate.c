@@ -117,8 +117,7 @@ nilas_status nl_stored_locate(nl_stored *stored, nilas_error *err)
         NL_TRY_ALLOC(add_move(stored, keep_take(stored, nl_path_join(roots->former[i], below)), folder));
     const char *from = NULL;
     json_t *to = NULL;
-    json_object_foreach(json_object_get(metadata->json, NL_KEY_MOVES), from, to)
-    {
+    json_object_foreach (json_object_get(metadata->json, NL_KEY_MOVES), from, to) {
         if (!json_is_string(to)) continue;
         NL_TRY_ALLOC(
             add_move(stored, from, keep_take(stored, nl_metadata_resolve(metadata, json_string_value(to)))));

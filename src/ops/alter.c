@@ -276,8 +276,7 @@ nilas_status nl_create_table(nl_txn *txn, const char *table, const nl_field *sch
     json_t *job = json_pack("{sos[]}", "table", nl_json_text(table), "updates");
     NL_CHECK(nl_steps_start(&steps, NULL, json_object_get(job, "updates"), err));
     NL_CHECK(nl_txn_table_folder(txn, table, &definition.location, err));
-    NL_CHECK(nl_updates_create(steps.step, &definition, err));
-    NL_CHECK(nl_steps_apply(&steps, err));
+    NL_CHECK(nl_steps_create(&steps, definition, err));
     NL_CHECK(set_properties(&steps, properties, err));
     NL_CHECK(nl_txn_ensure_parents(txn, table, err));
     status = nl_txn_change_table(txn, table, plan_create, json_incref(job), release_json, err);

@@ -3,7 +3,8 @@
 #include "iceberg/scan.h"
 #include "iceberg/write_deletes.h"
 
-nilas_status nl_row_edit_start(nl_row_edit *edit, const nl_write_target *target, const char *branch, nilas_error *err)
+nilas_status nl_row_edit_start(nl_row_edit *edit, const nl_write_target *target, const char *branch,
+                               nilas_error *err)
 {
     const nl_metadata *table = target->metadata;
     const nl_table_ref *ref = branch ? nl_metadata_ref(table, branch) : NULL;
@@ -109,7 +110,7 @@ nilas_status nl_row_edit_delete_keys(nl_row_edit *edit, nl_key_set *keys, nilas_
 }
 
 nilas_status nl_row_edit_finish(nl_row_edit *edit, nl_snapshot_change change, json_t *updates,
-                            nl_change_result *result, nilas_error *err)
+                                nl_change_result *result, nilas_error *err)
 {
     change.branch = edit->branch;
     change.added = edit->added.items;

@@ -116,9 +116,9 @@ static nilas_status create(nl_steps *steps, const char *folder, const nl_field *
                                  .schema = schema,
                                  .partition_by = options->partition_by,
                                  .format_version = version};
-    nilas_status status = nl_updates_create(steps->step, &table, err);
+    nilas_status status = nl_steps_create(steps, table, err);
     nl_field_free(schema);
-    return status == NILAS_OK ? nl_steps_apply(steps, err) : status;
+    return status;
 }
 
 /* A type that cannot be widened is left, for the cast to take the values or refuse them. */

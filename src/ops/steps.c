@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/str.h"
+#include "iceberg/file_writer.h"
 
 nilas_status nl_steps_start(nl_steps *steps, const nl_metadata *base, json_t *updates, nilas_error *err)
 {
@@ -29,6 +30,15 @@ void nl_steps_end(nl_steps *steps)
     nl_metadata_release(steps->table);
     json_decref(steps->step);
     *steps = (nl_steps){0};
+}
+
+nilas_status nl_steps_create(nl_steps *steps, nl_table_definition table, nilas_error *err)
+{
+    json_t *properties = nl_new_table_properties();
+    NL_TRY_ALLOC(table.properties = properties);
+    nilas_status status = nl_updates_create(steps->step, &table, err);
+    json_decref(properties);
+    return status == NILAS_OK ? nl_steps_apply(steps, err) : status;
 }
 
 nilas_status nl_steps_set_schema(nl_steps *steps, const nl_field *schema, nilas_error *err)

@@ -15,6 +15,9 @@ nilas_status nl_steps_start(nl_steps *steps, const nl_metadata *base, json_t *up
 nilas_status nl_steps_apply(nl_steps *steps, nilas_error *err);
 void nl_steps_end(nl_steps *steps);
 
+/* The first step of a new table, which gets nl_new_table_properties(). */
+nilas_status nl_steps_create(nl_steps *steps, nl_table_definition table, nilas_error *err);
+
 /* Whole steps. Each does nothing when the table is already so. */
 nilas_status nl_steps_set_schema(nl_steps *steps, const nl_field *schema, nilas_error *err);
 nilas_status nl_steps_set_spec(nl_steps *steps, const char *partition_by, nilas_error *err);

@@ -117,7 +117,9 @@ def test_a_closed_pipe_is_quiet_and_a_full_disk_is_not(nilas):
 def test_output_to_dev_stdout_adds_to_a_redirected_file(nilas):
     nilas.load("a.b", "id\n1\n")
     with nilas.file("out.txt", "before\n").open("a") as out:
-        subprocess.run(nilas.command("scan", "a.b", "-o", "/dev/stdout"), env=nilas.env, stdout=out, check=True)
+        subprocess.run(
+            nilas.command("scan", "a.b", "-o", "/dev/stdout"), env=nilas.env, stdout=out, check=True
+        )
     assert (nilas.cwd / "out.txt").read_text() == "before\nid\n1\n"
 
 

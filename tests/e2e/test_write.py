@@ -312,6 +312,17 @@ def test_compaction_clears_another_engines_equality_deletes(nilas, shared_data, 
     assert pyiceberg("db.t").current_snapshot().summary["total-delete-files"] == "0"
 
 
+def test_another_engines_table_gets_only_the_oldest_encodings(nilas, sql_catalog):
+    theirs = sql_catalog.create_table("db.t", pa.schema({"id": pa.int64(), "name": pa.string()}))
+    nilas("table", "register", "db.theirs", theirs.metadata_location)
+    used = {}
+    for name in ("theirs", "ours"):
+        nilas.load(f"db.{name}", numbered(range(20_000)))
+        (file,) = nilas.warehouse.glob(f"tables/db.{name}*/data/*.parquet")
+        used[name] = set(pq.read_metadata(file).row_group(0).column(0).encodings)
+    assert used["theirs"] <= {"PLAIN", "RLE", "RLE_DICTIONARY"} and "DELTA_BINARY_PACKED" in used["ours"]
+
+
 def test_alter_goes_by_field_id(nilas, duckdb):
     nilas("table", "create", "db.t", "--schema", "id:int,note:string,at:struct<x:float>")
     nilas("load", "db.t", nilas.file("a.jsonl", '{"id": 1, "note": "old", "at": {"x": 1.5}}\n'))

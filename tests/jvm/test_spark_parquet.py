@@ -33,7 +33,7 @@ def rows_for_spark(distinct, nulls, copies):
 
 
 @pytest.mark.parametrize(("encodings", "expected"), [("v2", V2), ("v1", V1)])
-def test_spark_reads_each_encoding_in_batches(nilas, spark, encodings, expected):
+def test_spark_reads_each_encoding_by_row_and_in_batches(nilas, spark, encodings, expected):
     used = set()
     for number, shape in enumerate([(0, 0.2, 1), (0, 0, 1), (20, 0.2, 8)]):
         name, rows = f"db.t{number}", rows_for_spark(*shape)
@@ -42,6 +42,10 @@ def test_spark_reads_each_encoding_in_batches(nilas, spark, encodings, expected)
         nilas("load", name, "first.parquet")
         nilas("table", "alter", name, "--set", f"nilas.parquet.encodings={encodings}")
         nilas("load", name, "rows.parquet", "--mode", "overwrite")
+        by_row = spark.read.format("iceberg").load(nilas.metadata_location(name))
+        assert "ColumnarToRow" not in by_row._jdf.queryExecution().executedPlan().toString()
+        assert by_row.toArrow().sort_by("row").cast(rows.schema).equals(rows)
+        nilas("table", "alter", name, "--unset", "read.parquet.vectorization.enabled")
         frame = spark.read.format("iceberg").load(nilas.metadata_location(name))
         assert "ColumnarToRow" in frame._jdf.queryExecution().executedPlan().toString()
         assert frame.toArrow().sort_by("row").cast(rows.schema).equals(rows)

@@ -110,7 +110,11 @@ def test_we_read_large_deletes_and_their_changes(cli, spark, spark_folder, versi
 
 
 def test_we_read_shredded_variants(cli, spark, spark_folder, duckdb):
-    values = [{"a": n, "b": {"c": [1, "x", None]}, f"rare{n}": n % 2 == 0} for n in range(30)] + ["text", [], None]
+    values = [{"a": n, "b": {"c": [1, "x", None]}, f"rare{n}": n % 2 == 0} for n in range(30)] + [
+        "text",
+        [],
+        None,
+    ]
     rows = ",".join(f"({n}, '{json.dumps(value)}')" for n, value in enumerate(values))
     spark.sql(f"""
         CREATE TABLE local.db.variants USING iceberg
