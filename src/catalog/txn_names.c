@@ -72,8 +72,7 @@ static nilas_status edit_properties(nl_txn *txn, const nl_slot *slot, const name
     NL_TRY(nl_json_parse(nl_view_str(slot->entry.properties), slot->entry.name, &properties, err));
     for (size_t i = 0; i < json_array_size(step->remove); i++)
         (void)json_object_del(properties, json_string_value(json_array_get(step->remove, i)));
-    json_object_foreach(step->set, key, value)
-    {
+    json_object_foreach (step->set, key, value) {
         if (!json_is_string(value))
             NL_CHECK(nl_fail(err, NILAS_INVALID, "property '%.200s' is not text", key));
         NL_CHECK_ALLOC(json_object_set(properties, key, value) == 0);

@@ -4,10 +4,10 @@
 
 #include "cli/cli.h"
 
-nilas_status cli_archive_list(cli *cli, nilas_error *err);
-nilas_status cli_archive_info(cli *cli, nilas_error *err);
-nilas_status cli_archive_cat(cli *cli, nilas_error *err);
-nilas_status cli_archive_extract(cli *cli, nilas_error *err);
-nilas_status cli_archive_verify(cli *cli, nilas_error *err);
+nilas_status cli_archive_list(cli_call *cli, nilas_error *err);
+nilas_status cli_archive_info(cli_call *cli, nilas_error *err);
+nilas_status cli_archive_cat(cli_call *cli, nilas_error *err);
+nilas_status cli_archive_extract(cli_call *cli, nilas_error *err);
+nilas_status cli_archive_verify(cli_call *cli, nilas_error *err);
 
 #endif

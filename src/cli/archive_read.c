@@ -12,7 +12,7 @@
 #define PRINT_BYTES 65536
 
 typedef struct listing {
-    cli *cli;
+    cli_call *cli;
     const nl_archive *archive;
     bool as_json;
     bool in_full;
@@ -101,7 +101,7 @@ static nilas_status list_entry(void *arg, const nl_arc_entry *entry, nilas_error
     return l->text.len >= PRINT_BYTES ? print_text(l, err) : NILAS_OK;
 }
 
-nilas_status cli_archive_list(cli *cli, nilas_error *err)
+nilas_status cli_archive_list(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_archive *archive = NULL;
@@ -119,7 +119,7 @@ cleanup:
     return status;
 }
 
-static nilas_status print_info(cli *cli, const nl_archive *archive, const char *id, const char *signer,
+static nilas_status print_info(cli_call *cli, const nl_archive *archive, const char *id, const char *signer,
                                nilas_error *err)
 {
     const nl_archive_totals *totals = &archive->totals;
@@ -141,7 +141,7 @@ static nilas_status print_info(cli *cli, const nl_archive *archive, const char *
     return NILAS_OK;
 }
 
-nilas_status cli_archive_info(cli *cli, nilas_error *err)
+nilas_status cli_archive_info(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_archive *archive = NULL;
@@ -158,7 +158,8 @@ cleanup:
 }
 
 /* As in HTTP: A-B includes B, A- runs to the end, and -N is the last N bytes. An absent side is -1. */
-static nilas_status parse_range(cli *cli, const char *text, int64_t *first, int64_t *last, nilas_error *err)
+static nilas_status parse_range(cli_call *cli, const char *text, int64_t *first, int64_t *last,
+                                nilas_error *err)
 {
     const char *dash = strchr(text, '-');
     bool good = dash && strspn(text, "0123456789-") == strlen(text) && !strchr(dash + 1, '-') && text[1];
@@ -169,7 +170,7 @@ static nilas_status parse_range(cli *cli, const char *text, int64_t *first, int6
     return cli_usage(cli, err, "--range takes A-B (bytes A to B, counted from 0), A- or -N, not '%s'", text);
 }
 
-nilas_status cli_archive_cat(cli *cli, nilas_error *err)
+nilas_status cli_archive_cat(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_archive *archive = NULL;
@@ -195,7 +196,7 @@ cleanup:
 }
 
 /* Prints what a command that ended with `status` found, and passes the status on. */
-static nilas_status print_report(cli *cli, nilas_status status, const char *verb,
+static nilas_status print_report(cli_call *cli, nilas_status status, const char *verb,
                                  const nl_archive_report *report, nilas_error *err)
 {
     char name[NL_ARC_ENTRY_NAME_SIZE];
@@ -219,7 +220,7 @@ static nilas_status print_report(cli *cli, nilas_status status, const char *verb
     return status;
 }
 
-nilas_status cli_archive_extract(cli *cli, nilas_error *err)
+nilas_status cli_archive_extract(cli_call *cli, nilas_error *err)
 {
     const char *location = NULL;
     const char *folder = NULL;
@@ -236,7 +237,7 @@ nilas_status cli_archive_extract(cli *cli, nilas_error *err)
     return status;
 }
 
-nilas_status cli_archive_verify(cli *cli, nilas_error *err)
+nilas_status cli_archive_verify(cli_call *cli, nilas_error *err)
 {
     nl_archive_report report = {0};
     const char *key = cli_value(cli, "key");

@@ -8,7 +8,7 @@
 
 #define TEXT_SIZE 4096
 
-nilas_status cli_change_begin(cli *cli, cli_change *change, nilas_error *err)
+nilas_status cli_change_begin(cli_call *cli, cli_change *change, nilas_error *err)
 {
     const char *once = cli_value(cli, "once");
     change->result.snapshot_id = NL_NO_SNAPSHOT;
@@ -20,7 +20,7 @@ nilas_status cli_change_begin(cli *cli, cli_change *change, nilas_error *err)
     return nl_txn_find_once(change->warehouse.txn, once, &change->repeated, NULL, err);
 }
 
-nilas_status cli_change_commit(cli *cli, cli_change *change, nilas_error *err, const char *format, ...)
+nilas_status cli_change_commit(cli_call *cli, cli_change *change, nilas_error *err, const char *format, ...)
 {
     char message[TEXT_SIZE];
     va_list args;
@@ -34,7 +34,7 @@ nilas_status cli_change_commit(cli *cli, cli_change *change, nilas_error *err, c
     return NILAS_OK;
 }
 
-nilas_status cli_change_report(cli *cli, cli_change *change, nilas_error *err, const char *format, ...)
+nilas_status cli_change_report(cli_call *cli, cli_change *change, nilas_error *err, const char *format, ...)
 {
     if (cli_wants_json(cli))
         return cli_print_json_take(

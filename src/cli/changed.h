@@ -13,12 +13,12 @@ typedef struct cli_change {
     bool repeated; /* The --once key was used before, so the work can be spared. */
 } cli_change;
 
-nilas_status cli_change_begin(cli *cli, cli_change *change, nilas_error *err);
+nilas_status cli_change_begin(cli_call *cli, cli_change *change, nilas_error *err);
 /* The text is the message, unless -m gives one. */
-nilas_status cli_change_commit(cli *cli, cli_change *change, nilas_error *err, const char *format, ...)
+nilas_status cli_change_commit(cli_call *cli, cli_change *change, nilas_error *err, const char *format, ...)
     NL_PRINTF(4);
 /* The result as JSON, or else the text and the commit. */
-nilas_status cli_change_report(cli *cli, cli_change *change, nilas_error *err, const char *format, ...)
+nilas_status cli_change_report(cli_call *cli, cli_change *change, nilas_error *err, const char *format, ...)
     NL_PRINTF(4);
 void cli_change_end(cli_change *change);
 

@@ -6,8 +6,8 @@
 #include "base/ctx.h"
 #include "base/json.h"
 
-#pragma GCC diagnostic ignored "-Wshadow"
-typedef struct cli cli;
+/* One run of the program: its arguments, its context and its terminal. */
+typedef struct cli_call cli_call;
 
 typedef struct cli_option {
     const char *name;  /* "mode" for --mode. */
@@ -37,7 +37,7 @@ typedef struct cli_command {
     const cli_option *options; /* Ends with {0}; or NULL. */
     unsigned shared;
     /* A failure is printed, and exits with 3 for NILAS_CONFLICT, 4 for NILAS_CHECK_FAILED, else 1. */
-    nilas_status (*run)(cli *cli, nilas_error *err);
+    nilas_status (*run)(cli_call *cli, nilas_error *err);
 } cli_command;
 
 /* Each cmd_*.c file defines one of these tables, ending with {0}. */
@@ -55,46 +55,46 @@ extern const cli_command cli_archive_commands[];
 extern const cli_command cli_serve_commands[]; /* serve, connect */
 
 /* SIGINT and SIGTERM cancel it; its progress and messages go to stderr. */
-nl_ctx *cli_ctx(cli *cli);
+nl_ctx *cli_ctx(cli_call *cli);
 
 /* Positional arguments; all that follows "--" is one of them. */
-size_t cli_argument_count(const cli *cli);
+size_t cli_argument_count(const cli_call *cli);
 /* NULL past the last. */
-const char *cli_argument(const cli *cli, size_t index);
+const char *cli_argument(const cli_call *cli, size_t index);
 /* All of them, with a NULL after the last. */
-const char *const *cli_arguments(const cli *cli);
+const char *const *cli_arguments(const cli_call *cli);
 
-bool cli_flag(const cli *cli, const char *name);
+bool cli_flag(const cli_call *cli, const char *name);
 /* NULL when it was not given. */
-const char *cli_value(const cli *cli, const char *name);
+const char *cli_value(const cli_call *cli, const char *name);
 /* The values of an option that repeats; NULL past the last. */
-const char *cli_value_at(const cli *cli, const char *name, size_t index);
+const char *cli_value_at(const cli_call *cli, const char *name, size_t index);
 /* These leave *out as it is when the option was not given. A bad value is wrong usage. */
-nilas_status cli_integer(cli *cli, const char *name, int64_t min, int64_t max, int64_t *out,
+nilas_status cli_integer(cli_call *cli, const char *name, int64_t min, int64_t max, int64_t *out,
                          nilas_error *err);
-nilas_status cli_age_ms(cli *cli, const char *name, int64_t *out, nilas_error *err);
+nilas_status cli_age_ms(cli_call *cli, const char *name, int64_t *out, nilas_error *err);
 /* The KEY=VALUE pairs of an option that repeats, as a new object of strings. */
-nilas_status cli_pairs(cli *cli, const char *name, json_t **out, nilas_error *err);
+nilas_status cli_pairs(cli_call *cli, const char *name, json_t **out, nilas_error *err);
 /* Wrong usage when it was not given. */
-nilas_status cli_need(cli *cli, const char *name, const char **out, nilas_error *err);
+nilas_status cli_need(cli_call *cli, const char *name, const char **out, nilas_error *err);
 /* Fails as wrong usage, which exits with 2 and shows the command's synopsis. */
-nilas_status cli_usage(cli *cli, nilas_error *err, const char *format, ...) NL_PRINTF(3);
+nilas_status cli_usage(cli_call *cli, nilas_error *err, const char *format, ...) NL_PRINTF(3);
 
 /* Results go to stdout. With --json a command prints exactly one value, by cli_print_json_take(). */
-bool cli_wants_json(const cli *cli);
+bool cli_wants_json(const cli_call *cli);
 /* NULL, as json_pack() gives on failure, is NILAS_NO_MEMORY. */
-nilas_status cli_print_json_take(cli *cli, json_t *value, nilas_error *err);
+nilas_status cli_print_json_take(cli_call *cli, json_t *value, nilas_error *err);
 /* printf() for results. It first clears the progress bar. */
-void cli_print(cli *cli, const char *format, ...) NL_PRINTF(2);
+void cli_print(cli_call *cli, const char *format, ...) NL_PRINTF(2);
 /* A line on stderr, unless --quiet. */
-void cli_note(cli *cli, const char *format, ...) NL_PRINTF(2);
+void cli_note(cli_call *cli, const char *format, ...) NL_PRINTF(2);
 /* Rows of cells that are split by tabs and ended by newlines, printed in aligned columns. */
-void cli_print_columns(cli *cli, const char *rows);
-bool cli_stdout_is_terminal(const cli *cli);
+void cli_print_columns(cli_call *cli, const char *rows);
+bool cli_stdout_is_terminal(const cli_call *cli);
 
 typedef enum cli_style { CLI_PLAIN, CLI_BOLD, CLI_DIM, CLI_RED, CLI_GREEN, CLI_YELLOW, CLI_CYAN } cli_style;
 /* The escape sequence for stdout; "" off a terminal or under NO_COLOR. */
-const char *cli_colour(const cli *cli, cli_style style);
+const char *cli_colour(const cli_call *cli, cli_style style);
 
 /* "1.5 MiB" and "1,234,567". Both return `out`. */
 #define CLI_NUMBER_SIZE 32

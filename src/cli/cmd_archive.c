@@ -16,7 +16,7 @@ typedef struct request {
     NL_VEC(const nilas_archive_plugin *) plugins;
 } request;
 
-static nilas_status read_request(cli *cli, request *r, nilas_error *err)
+static nilas_status read_request(cli_call *cli, request *r, nilas_error *err)
 {
     const char *value = NULL;
     NL_TRY(cli_need(cli, "input", &r->folder, err));
@@ -40,7 +40,7 @@ static void end_request(request *r)
     free((void *)r->plugins.items);
 }
 
-static nilas_status print_result(cli *cli, const char *verb, const char *location,
+static nilas_status print_result(cli_call *cli, const char *verb, const char *location,
                                  const nl_archive_result *result, nilas_error *err)
 {
     char a[CLI_NUMBER_SIZE];
@@ -57,7 +57,7 @@ static nilas_status print_result(cli *cli, const char *verb, const char *locatio
     return NILAS_OK;
 }
 
-static nilas_status print_live_result(cli *cli, const char *location, const nl_live_result *result,
+static nilas_status print_live_result(cli_call *cli, const char *location, const nl_live_result *result,
                                       nilas_error *err)
 {
     char commit[NL_ID_TEXT_SIZE];
@@ -76,7 +76,7 @@ static nilas_status print_live_result(cli *cli, const char *location, const nl_l
     return nl_no_memory(err);
 }
 
-static nilas_status open_or_create(cli *cli, cli_warehouse *warehouse, nilas_error *err)
+static nilas_status open_or_create(cli_call *cli, cli_warehouse *warehouse, nilas_error *err)
 {
     const char *named = cli_warehouse_named(cli);
     nilas_status status = cli_warehouse_open(cli, warehouse, err);
@@ -89,7 +89,7 @@ static nilas_status open_or_create(cli *cli, cli_warehouse *warehouse, nilas_err
     return status == NILAS_OK || status == NILAS_EXISTS ? cli_warehouse_open(cli, warehouse, err) : status;
 }
 
-static nilas_status compress_live(cli *cli, const request *r, nilas_error *err)
+static nilas_status compress_live(cli_call *cli, const request *r, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     cli_warehouse warehouse = {0};
@@ -108,7 +108,7 @@ cleanup:
     return status;
 }
 
-static nilas_status compress_sealed(cli *cli, const request *r, nilas_error *err)
+static nilas_status compress_sealed(cli_call *cli, const request *r, nilas_error *err)
 {
     nl_archive_result result;
     if (cli_value(cli, "namespace") || cli_value(cli, "commit-every"))
@@ -117,7 +117,7 @@ static nilas_status compress_sealed(cli *cli, const request *r, nilas_error *err
     return print_result(cli, "Archived", r->location, &result, err);
 }
 
-static nilas_status run_compress(cli *cli, nilas_error *err)
+static nilas_status run_compress(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     request r = {0};
@@ -133,7 +133,7 @@ cleanup:
     return status;
 }
 
-static nilas_status run_append(cli *cli, nilas_error *err)
+static nilas_status run_append(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     request r = {0};
@@ -146,7 +146,7 @@ cleanup:
     return status;
 }
 
-static nilas_status run_seal(cli *cli, nilas_error *err)
+static nilas_status run_seal(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     cli_warehouse warehouse = {0};
@@ -164,7 +164,7 @@ cleanup:
     return status;
 }
 
-static nilas_status run_remove(cli *cli, nilas_error *err)
+static nilas_status run_remove(cli_call *cli, nilas_error *err)
 {
     nl_archive_result result;
     char count[CLI_NUMBER_SIZE];
@@ -177,14 +177,14 @@ static nilas_status run_remove(cli *cli, nilas_error *err)
     return NILAS_OK;
 }
 
-static nilas_status run_compact(cli *cli, nilas_error *err)
+static nilas_status run_compact(cli_call *cli, nilas_error *err)
 {
     nl_archive_result result;
     NL_TRY(nl_archive_compact(cli_ctx(cli), cli_argument(cli, 0), &result, err));
     return print_result(cli, "Compacted", cli_argument(cli, 0), &result, err);
 }
 
-static nilas_status run_sign(cli *cli, nilas_error *err)
+static nilas_status run_sign(cli_call *cli, nilas_error *err)
 {
     const char *key_file = NULL;
     uint8_t key[NL_KEY_SIZE];
@@ -197,7 +197,7 @@ static nilas_status run_sign(cli *cli, nilas_error *err)
     return NILAS_OK;
 }
 
-static nilas_status run_keygen(cli *cli, nilas_error *err)
+static nilas_status run_keygen(cli_call *cli, nilas_error *err)
 {
     const char *name = cli_argument(cli, 0);
     uint8_t key[NL_KEY_SIZE];

@@ -20,7 +20,7 @@
 typedef nilas_status (*graph_call)(nl_ctx *ctx, const nl_graph_options *options, json_t **out,
                                    nilas_error *err);
 
-static nl_graph_options options_of(const cli *cli)
+static nl_graph_options options_of(const cli_call *cli)
 {
     return (nl_graph_options){.mapping = cli_argument(cli, 0),
                               .warehouse = cli_warehouse_named(cli),
@@ -33,20 +33,20 @@ static nl_graph_options options_of(const cli *cli)
                               .dry_run = cli_flag(cli, "dry-run")};
 }
 
-static void print_count(cli *cli, const json_t *result, const char *key, const char *before,
+static void print_count(cli_call *cli, const json_t *result, const char *key, const char *before,
                         const char *after)
 {
     char number[CLI_NUMBER_SIZE];
     cli_print(cli, "%s%s %s", before, cli_count_text(nl_json_int(result, key, 0), number), after);
 }
 
-static void print_commit(cli *cli, const json_t *result, const char *key, const char *before)
+static void print_commit(cli_call *cli, const json_t *result, const char *key, const char *before)
 {
     const char *commit = nl_json_str(result, key, NULL);
     if (commit) cli_print(cli, "%s%.*s", before, NL_ID_SHORT, commit);
 }
 
-static void print_tables(cli *cli, const json_t *result)
+static void print_tables(cli_call *cli, const json_t *result)
 {
     const json_t *tables = json_object_get(result, "tables");
     nl_buf rows = {0};
@@ -67,7 +67,7 @@ static void print_tables(cli *cli, const json_t *result)
     nl_buf_free(&rows);
 }
 
-static void print_sync(cli *cli, const json_t *result)
+static void print_sync(cli_call *cli, const json_t *result)
 {
     const char *mode = nl_json_str(result, "mode", "");
     const char *reason = nl_json_str(result, "reason", NULL);
@@ -94,7 +94,7 @@ static void print_sync(cli *cli, const json_t *result)
     if (planned) print_tables(cli, result);
 }
 
-static void print_status(cli *cli, const json_t *result)
+static void print_status(cli_call *cli, const json_t *result)
 {
     const char *synced = nl_json_str(result, "synced_at", NULL);
     const char *reason = nl_json_str(result, "reason", NULL);
@@ -111,7 +111,7 @@ static void print_status(cli *cli, const json_t *result)
     print_tables(cli, result);
 }
 
-static void print_verdict(cli *cli, const json_t *result)
+static void print_verdict(cli_call *cli, const json_t *result)
 {
     const json_t *examples = json_object_get(result, "examples");
     for (size_t i = 0; i < json_array_size(examples); i++) {
@@ -128,7 +128,7 @@ static void print_verdict(cli *cli, const json_t *result)
     print_count(cli, result, "edges", ", ", "edges\n");
 }
 
-static void print_drop(cli *cli, const json_t *result)
+static void print_drop(cli_call *cli, const json_t *result)
 {
     cli_print(cli, "%s: %s", nl_json_str(result, "graph", ""),
               cli_flag(cli, "dry-run") ? "would delete" : "deleted");
@@ -136,7 +136,7 @@ static void print_drop(cli *cli, const json_t *result)
     cli_print(cli, nl_json_bool(result, "whole", false) ? ", and the graph\n" : "\n");
 }
 
-static nilas_status run_call(cli *cli, graph_call call, void (*print)(struct cli *, const json_t *),
+static nilas_status run_call(cli_call *cli, graph_call call, void (*print)(struct cli_call *, const json_t *),
                              nilas_error *err)
 {
     nl_graph_options options = options_of(cli);
@@ -156,29 +156,29 @@ static nilas_status run_call(cli *cli, graph_call call, void (*print)(struct cli
     return status;
 }
 
-static nilas_status run_sync(cli *cli, nilas_error *err)
+static nilas_status run_sync(cli_call *cli, nilas_error *err)
 {
     return run_call(cli, nl_graph_sync, print_sync, err);
 }
 
-static nilas_status run_status(cli *cli, nilas_error *err)
+static nilas_status run_status(cli_call *cli, nilas_error *err)
 {
     return run_call(cli, nl_graph_status, print_status, err);
 }
 
-static nilas_status run_verify(cli *cli, nilas_error *err)
+static nilas_status run_verify(cli_call *cli, nilas_error *err)
 {
     return run_call(cli, nl_graph_verify, print_verdict, err);
 }
 
-static nilas_status run_drop(cli *cli, nilas_error *err)
+static nilas_status run_drop(cli_call *cli, nilas_error *err)
 {
     return run_call(cli, nl_graph_drop, print_drop, err);
 }
 
 static bool log_round(void *user, const json_t *result, const nilas_error *failure)
 {
-    cli *cli = user;
+    cli_call *cli = user;
     char now[NL_TIME_TEXT_SIZE];
     nl_time_format_ms(nl_now_ms(), now);
     if (failure) {
@@ -195,7 +195,7 @@ static bool log_round(void *user, const json_t *result, const nilas_error *failu
     return fflush(stdout) == 0;
 }
 
-static nilas_status run_watch(cli *cli, nilas_error *err)
+static nilas_status run_watch(cli_call *cli, nilas_error *err)
 {
     nl_graph_options options = options_of(cli);
     NL_TRY(cli_age_ms(cli, "interval", &options.interval_ms, err));
@@ -218,7 +218,7 @@ static void put_line(nl_buf *table, const json_t *cells)
     nl_buf_put_u8(table, '\n');
 }
 
-static nilas_status run_query(cli *cli, nilas_error *err)
+static nilas_status run_query(cli_call *cli, nilas_error *err)
 {
     nl_graph_options options = options_of(cli);
     json_t *result = NULL;
@@ -235,7 +235,7 @@ static nilas_status run_query(cli *cli, nilas_error *err)
     return status;
 }
 
-static nilas_status run_init(cli *cli, nilas_error *err)
+static nilas_status run_init(cli_call *cli, nilas_error *err)
 {
     nl_graph_options options = options_of(cli);
     char *yaml = NULL;

@@ -7,7 +7,7 @@
 #include "formats/output.h"
 #include "ops/diff_rows.h"
 
-static void put_refs(cli *cli, const json_t *commit, nl_buf *rows)
+static void put_refs(cli_call *cli, const json_t *commit, nl_buf *rows)
 {
     const json_t *refs = json_object_get(commit, "refs");
     for (size_t i = 0; i < json_array_size(refs); i++)
@@ -16,7 +16,7 @@ static void put_refs(cli *cli, const json_t *commit, nl_buf *rows)
     if (json_array_size(refs)) nl_buf_put_u8(rows, ')');
 }
 
-static void show_log(cli *cli, const json_t *commits, nl_buf *rows)
+static void show_log(cli_call *cli, const json_t *commits, nl_buf *rows)
 {
     cli_graph_lanes graph = {0};
     /* A filtered log skips the commits that the lanes would lead to. */
@@ -39,7 +39,7 @@ static void show_log(cli *cli, const json_t *commits, nl_buf *rows)
     free((void *)graph.lanes.items);
 }
 
-static nilas_status run_log(cli *cli, nilas_error *err)
+static nilas_status run_log(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *result = NULL;
@@ -56,7 +56,7 @@ static nilas_status run_log(cli *cli, nilas_error *err)
     return cli_show_take(cli, status, result, show_log, err);
 }
 
-static void put_mark(cli *cli, const json_t *change, nl_buf *rows)
+static void put_mark(cli_call *cli, const json_t *change, nl_buf *rows)
 {
     const char *kind = nl_json_str(change, "change", "");
     bool added = nl_str_equal(kind, "added");
@@ -87,7 +87,7 @@ static void put_row_counts(const json_t *from, const json_t *to, nl_buf *rows)
         nl_buf_printf(rows, " (%s%s)", after > before ? "+" : "", cli_count_text(after - before, text));
 }
 
-static void show_change(cli *cli, const json_t *change, nl_buf *rows)
+static void show_change(cli_call *cli, const json_t *change, nl_buf *rows)
 {
     const json_t *from = json_object_get(change, "from");
     const json_t *to = json_object_get(change, "to");
@@ -109,20 +109,20 @@ static void show_change(cli *cli, const json_t *change, nl_buf *rows)
     }
 }
 
-static void show_changes(cli *cli, const json_t *diff, nl_buf *rows)
+static void show_changes(cli_call *cli, const json_t *diff, nl_buf *rows)
 {
     const json_t *changes = json_object_get(diff, "changes");
     for (size_t i = 0; i < json_array_size(changes); i++) show_change(cli, json_array_get(changes, i), rows);
 }
 
-static void put_link(cli *cli, const char *label, const json_t *id, nl_buf *rows)
+static void put_link(cli_call *cli, const char *label, const json_t *id, nl_buf *rows)
 {
     if (!id) return;
     nl_buf_printf(rows, "%-10s%s%.*s%s\n", label, cli_colour(cli, CLI_YELLOW), NL_ID_SHORT,
                   json_string_value(id), cli_colour(cli, CLI_PLAIN));
 }
 
-static void show_commit(cli *cli, const json_t *commit, nl_buf *rows)
+static void show_commit(cli_call *cli, const json_t *commit, nl_buf *rows)
 {
     json_t *meta = json_object_get(commit, "meta");
     nl_buf_printf(rows, "%scommit %s%s", cli_colour(cli, CLI_YELLOW), nl_json_str(commit, "commit", ""),
@@ -154,7 +154,7 @@ static void show_commit(cli *cli, const json_t *commit, nl_buf *rows)
     show_changes(cli, commit, rows);
 }
 
-static nilas_status run_show(cli *cli, nilas_error *err)
+static nilas_status run_show(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *result = NULL;
@@ -165,7 +165,7 @@ static nilas_status run_show(cli *cli, nilas_error *err)
     return cli_show_take(cli, status, result, show_commit, err);
 }
 
-static nilas_status print_rows(cli *cli, nl_catalog *catalog, const json_t *change, nilas_error *err)
+static nilas_status print_rows(cli_call *cli, nl_catalog *catalog, const json_t *change, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_stream *rows = NULL;
@@ -185,7 +185,8 @@ cleanup:
 }
 
 /* Rows are streamed, so the JSON around them is printed in pieces. */
-static nilas_status print_change_with_rows(cli *cli, nl_catalog *catalog, json_t *change, nilas_error *err)
+static nilas_status print_change_with_rows(cli_call *cli, nl_catalog *catalog, json_t *change,
+                                           nilas_error *err)
 {
     bool is_table = json_object_get(change, "columns") != NULL;
     if (!cli_wants_json(cli)) {
@@ -202,7 +203,8 @@ static nilas_status print_change_with_rows(cli *cli, nl_catalog *catalog, json_t
     return NILAS_OK;
 }
 
-static nilas_status print_diff_with_rows(cli *cli, nl_catalog *catalog, const json_t *diff, nilas_error *err)
+static nilas_status print_diff_with_rows(cli_call *cli, nl_catalog *catalog, const json_t *diff,
+                                         nilas_error *err)
 {
     const json_t *changes = json_object_get(diff, "changes");
     bool json = cli_wants_json(cli);
@@ -217,7 +219,7 @@ static nilas_status print_diff_with_rows(cli *cli, nl_catalog *catalog, const js
     return NILAS_OK;
 }
 
-static nilas_status run_diff(cli *cli, nilas_error *err)
+static nilas_status run_diff(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     cli_warehouse warehouse = {0};

@@ -2,7 +2,7 @@
 #include "cli/show.h"
 #include "ops/run.h"
 
-static void show_checks(cli *cli, const json_t *report, nl_buf *rows)
+static void show_checks(cli_call *cli, const json_t *report, nl_buf *rows)
 {
     const json_t *checks = json_object_get(report, "checks");
     for (size_t i = 0; i < json_array_size(checks); i++) {
@@ -18,7 +18,7 @@ static void show_checks(cli *cli, const json_t *report, nl_buf *rows)
 }
 
 /* A failure is told by its error, on stderr. */
-static void show_merge(cli *cli, const json_t *result, nl_buf *rows)
+static void show_merge(cli_call *cli, const json_t *result, nl_buf *rows)
 {
     const char *word = nl_json_str(result, "result", "");
     const char *branch = nl_json_str(result, "branch", "");
@@ -57,7 +57,7 @@ typedef struct session {
     json_t *result;
 } session;
 
-static const char *const *repeated_values(cli *cli, const char *name, nl_arena *arena)
+static const char *const *repeated_values(cli_call *cli, const char *name, nl_arena *arena)
 {
     size_t count = 0;
     while (cli_value_at(cli, name, count)) count++;
@@ -66,7 +66,7 @@ static const char *const *repeated_values(cli *cli, const char *name, nl_arena *
     return values;
 }
 
-static nilas_status session_open(cli *cli, session *work, nilas_error *err)
+static nilas_status session_open(cli_call *cli, session *work, nilas_error *err)
 {
     work->options = (nl_merge_options){.into = cli_value(cli, "into") ? cli_value(cli, "into") : cli_ref(cli),
                                        .squash = cli_flag(cli, "squash"),
@@ -84,7 +84,7 @@ static nilas_status session_open(cli *cli, session *work, nilas_error *err)
     return cli_warehouse_open(cli, &work->warehouse, err);
 }
 
-static nilas_status session_close(cli *cli, session *work, nilas_status status, nilas_error *err)
+static nilas_status session_close(cli_call *cli, session *work, nilas_status status, nilas_error *err)
 {
     if (json_array_size(json_object_get(work->result, "conflicts")) &&
         !json_object_get(work->result, "kept_branch"))
@@ -95,7 +95,7 @@ static nilas_status session_close(cli *cli, session *work, nilas_status status, 
     return cli_show_take(cli, status, work->result, show_merge, err);
 }
 
-static nilas_status run_merge(cli *cli, nilas_error *err)
+static nilas_status run_merge(cli_call *cli, nilas_error *err)
 {
     session work = {0};
     nilas_status status = session_open(cli, &work, err);
@@ -105,7 +105,7 @@ static nilas_status run_merge(cli *cli, nilas_error *err)
     return session_close(cli, &work, status, err);
 }
 
-static nilas_status run_cherry_pick(cli *cli, nilas_error *err)
+static nilas_status run_cherry_pick(cli_call *cli, nilas_error *err)
 {
     session work = {0};
     nilas_status status = session_open(cli, &work, err);
@@ -115,7 +115,7 @@ static nilas_status run_cherry_pick(cli *cli, nilas_error *err)
     return session_close(cli, &work, status, err);
 }
 
-static nilas_status run_revert(cli *cli, nilas_error *err)
+static nilas_status run_revert(cli_call *cli, nilas_error *err)
 {
     session work = {0};
     nilas_status status = session_open(cli, &work, err);
@@ -125,7 +125,7 @@ static nilas_status run_revert(cli *cli, nilas_error *err)
     return session_close(cli, &work, status, err);
 }
 
-static nilas_status run_restore(cli *cli, nilas_error *err)
+static nilas_status run_restore(cli_call *cli, nilas_error *err)
 {
     session work = {0};
     const char *from = NULL;
@@ -137,7 +137,7 @@ static nilas_status run_restore(cli *cli, nilas_error *err)
     return session_close(cli, &work, status, err);
 }
 
-static nilas_status run_run(cli *cli, nilas_error *err)
+static nilas_status run_run(cli_call *cli, nilas_error *err)
 {
     session work = {0};
     nilas_status status = session_open(cli, &work, err);
@@ -148,7 +148,7 @@ static nilas_status run_run(cli *cli, nilas_error *err)
     return session_close(cli, &work, status, err);
 }
 
-static nilas_status run_check(cli *cli, nilas_error *err)
+static nilas_status run_check(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     nl_checks *checks = NULL;

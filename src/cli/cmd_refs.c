@@ -2,7 +2,7 @@
 #include "catalog/history.h"
 #include "cli/show.h"
 
-static void show_refs(cli *cli, const json_t *refs, nl_buf *rows)
+static void show_refs(cli_call *cli, const json_t *refs, nl_buf *rows)
 {
     for (size_t i = 0; i < json_array_size(refs); i++) {
         const json_t *ref = json_array_get(refs, i);
@@ -19,7 +19,7 @@ static void show_refs(cli *cli, const json_t *refs, nl_buf *rows)
     }
 }
 
-static void show_edited_ref(cli *cli, const json_t *ref, nl_buf *rows)
+static void show_edited_ref(cli_call *cli, const json_t *ref, nl_buf *rows)
 {
     bool dropped = cli_flag(cli, "drop");
     nl_buf_printf(rows, "%s %s %s%s at ", dropped ? "Dropped" : "Created", nl_json_str(ref, "type", ""),
@@ -28,7 +28,7 @@ static void show_edited_ref(cli *cli, const json_t *ref, nl_buf *rows)
     nl_buf_put_u8(rows, '\n');
 }
 
-static nilas_status run_ref(cli *cli, nl_ref_kind kind, nilas_error *err)
+static nilas_status run_ref(cli_call *cli, nl_ref_kind kind, nilas_error *err)
 {
     const char *name = cli_argument(cli, 0);
     const char *at = cli_argument(cli, 1);
@@ -48,17 +48,17 @@ static nilas_status run_ref(cli *cli, nl_ref_kind kind, nilas_error *err)
     return cli_show_take(cli, status, result, name ? show_edited_ref : show_refs, err);
 }
 
-static nilas_status run_branch(cli *cli, nilas_error *err)
+static nilas_status run_branch(cli_call *cli, nilas_error *err)
 {
     return run_ref(cli, NL_REF_BRANCH, err);
 }
 
-static nilas_status run_tag(cli *cli, nilas_error *err)
+static nilas_status run_tag(cli_call *cli, nilas_error *err)
 {
     return run_ref(cli, NL_REF_TAG, err);
 }
 
-static void show_reset(cli *cli, const json_t *result, nl_buf *rows)
+static void show_reset(cli_call *cli, const json_t *result, nl_buf *rows)
 {
     nl_buf_printf(rows, "%s is now at ", nl_json_str(result, "branch", ""));
     cli_put_id(cli, rows, result, "commit");
@@ -67,7 +67,7 @@ static void show_reset(cli *cli, const json_t *result, nl_buf *rows)
     nl_buf_put_u8(rows, '\n');
 }
 
-static nilas_status run_reset(cli *cli, nilas_error *err)
+static nilas_status run_reset(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *result = NULL;
@@ -79,7 +79,7 @@ static nilas_status run_reset(cli *cli, nilas_error *err)
     return cli_show_take(cli, status, result, show_reset, err);
 }
 
-static void show_reflog(cli *cli, const json_t *moves, nl_buf *rows)
+static void show_reflog(cli_call *cli, const json_t *moves, nl_buf *rows)
 {
     for (size_t i = 0; i < json_array_size(moves); i++) {
         const json_t *move = json_array_get(moves, i);
@@ -92,7 +92,7 @@ static void show_reflog(cli *cli, const json_t *moves, nl_buf *rows)
     }
 }
 
-static nilas_status run_reflog(cli *cli, nilas_error *err)
+static nilas_status run_reflog(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *result = NULL;

@@ -8,7 +8,7 @@
 #include "cli/source.h"
 #include "formats/output.h"
 
-static nilas_status read_query(cli *cli, const char *as_of_option, nl_query *out, nilas_error *err)
+static nilas_status read_query(cli_call *cli, const char *as_of_option, nl_query *out, nilas_error *err)
 {
     *out = (nl_query){
         .columns = cli_value(cli, "columns"),
@@ -20,13 +20,13 @@ static nilas_status read_query(cli *cli, const char *as_of_option, nl_query *out
 }
 
 /* NULL for standard output. */
-static const char *output_path(const cli *cli)
+static const char *output_path(const cli_call *cli)
 {
     const char *path = cli_value(cli, "output");
     return path && strcmp(path, "-") != 0 ? path : NULL;
 }
 
-static nilas_status read_output(cli *cli, nl_output_options *out, nilas_error *err)
+static nilas_status read_output(cli_call *cli, nl_output_options *out, nilas_error *err)
 {
     const char *path = output_path(cli), *format = cli_value(cli, "format");
     bool on_terminal = !path && cli_stdout_is_terminal(cli);
@@ -51,7 +51,8 @@ static nilas_status read_output(cli *cli, nl_output_options *out, nilas_error *e
     return NILAS_OK;
 }
 
-static nilas_status write_rows(cli *cli, nl_stream *rows, const nl_output_options *options, nilas_error *err)
+static nilas_status write_rows(cli_call *cli, nl_stream *rows, const nl_output_options *options,
+                               nilas_error *err)
 {
     nilas_status status;
     const char *path = output_path(cli);
@@ -73,7 +74,8 @@ cleanup:
     return status;
 }
 
-static nilas_status print_count(cli *cli, const nl_target *target, const nl_query *query, nilas_error *err)
+static nilas_status print_count(cli_call *cli, const nl_target *target, const nl_query *query,
+                                nilas_error *err)
 {
     int64_t count = 0;
     NL_TRY(nl_query_count(cli_ctx(cli), target, query, &count, err));
@@ -81,7 +83,7 @@ static nilas_status print_count(cli *cli, const nl_target *target, const nl_quer
     return NILAS_OK;
 }
 
-static nilas_status run_scan(cli *cli, nilas_error *err)
+static nilas_status run_scan(cli_call *cli, nilas_error *err)
 {
     nl_query query;
     nl_output_options output;
@@ -101,7 +103,7 @@ static nilas_status run_scan(cli *cli, nilas_error *err)
     return status;
 }
 
-static nilas_status run_changes(cli *cli, nilas_error *err)
+static nilas_status run_changes(cli_call *cli, nilas_error *err)
 {
     const char *from = NULL;
     nl_query query;

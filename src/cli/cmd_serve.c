@@ -11,7 +11,7 @@
 
 static void print_ready(void *arg, const char *url)
 {
-    cli *cli = arg;
+    cli_call *cli = arg;
     if (cli_wants_json(cli))
         cli_print_json_take(cli, json_pack("{s:s}", "url", url), NULL);
     else
@@ -19,7 +19,7 @@ static void print_ready(void *arg, const char *url)
     fflush(stdout);
 }
 
-static nilas_status read_locations(cli *cli, nl_arena *arena, const char *const **out, nilas_error *err)
+static nilas_status read_locations(cli_call *cli, nl_arena *arena, const char *const **out, nilas_error *err)
 {
     size_t count = 0;
     while (cli_value_at(cli, "allow-location", count)) count++;
@@ -36,7 +36,7 @@ static nilas_status read_locations(cli *cli, nl_arena *arena, const char *const 
     return NILAS_OK;
 }
 
-static nilas_status run_serve(cli *cli, nilas_error *err)
+static nilas_status run_serve(cli_call *cli, nilas_error *err)
 {
     nl_server_options options = {.listen = cli_value(cli, "listen"),
                                  .token_file = cli_value(cli, "token-file"),
@@ -71,7 +71,7 @@ cleanup:
 }
 
 /* The server may be on another machine, so having no warehouse here is no failure. */
-static nilas_status describe_storage(cli *cli, json_t **out, nilas_error *err)
+static nilas_status describe_storage(cli_call *cli, json_t **out, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     nilas_status status = cli_warehouse_read(cli, &warehouse, err);
@@ -81,7 +81,7 @@ static nilas_status describe_storage(cli *cli, json_t **out, nilas_error *err)
     return status;
 }
 
-static nilas_status run_connect(cli *cli, nilas_error *err)
+static nilas_status run_connect(cli_call *cli, nilas_error *err)
 {
     const char *engine = cli_argument(cli, 0), *url = cli_value(cli, "url"), *token = getenv("NILAS_TOKEN");
     json_t *storage = NULL;

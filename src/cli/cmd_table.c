@@ -3,7 +3,7 @@
 #include "cli/show.h"
 #include "iceberg/metadata.h"
 
-static nilas_status run_list(cli *cli, nilas_error *err)
+static nilas_status run_list(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *names = NULL;
@@ -46,7 +46,7 @@ static void put_columns(const json_t *table, nl_buf *rows)
     nl_field_free(schema);
 }
 
-static void show_table(cli *cli, const json_t *table, nl_buf *rows)
+static void show_table(cli_call *cli, const json_t *table, nl_buf *rows)
 {
     char text[CLI_NUMBER_SIZE];
     json_t *properties = json_object_get(table, "properties");
@@ -77,7 +77,7 @@ static void show_table(cli *cli, const json_t *table, nl_buf *rows)
     }
 }
 
-static nilas_status run_show(cli *cli, nilas_error *err)
+static nilas_status run_show(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *result = NULL;
@@ -89,7 +89,7 @@ static nilas_status run_show(cli *cli, nilas_error *err)
     return cli_show_take(cli, status, result, show_table, err);
 }
 
-static void show_done(cli *cli, const json_t *result, nl_buf *rows)
+static void show_done(cli_call *cli, const json_t *result, nl_buf *rows)
 {
     nl_buf_printf(rows, "[%s ", cli_ref(cli));
     cli_put_id(cli, rows, result, "commit");
@@ -99,7 +99,7 @@ static void show_done(cli *cli, const json_t *result, nl_buf *rows)
 }
 
 /* Commits what `edit` does to the table that the argument at `index` names afterwards. */
-static nilas_status run_edit(cli *cli, nilas_status (*edit)(struct cli *, nl_txn *, nilas_error *),
+static nilas_status run_edit(cli_call *cli, nilas_status (*edit)(struct cli_call *, nl_txn *, nilas_error *),
                              const char *verb, size_t index, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
@@ -124,23 +124,23 @@ cleanup:
     return status;
 }
 
-static nl_entry_kind chosen_kind(const cli *cli)
+static nl_entry_kind chosen_kind(const cli_call *cli)
 {
     return cli_flag(cli, "view") ? NL_ENTRY_VIEW : NL_ENTRY_TABLE;
 }
 
-static nilas_status edit_drop(cli *cli, nl_txn *txn, nilas_error *err)
+static nilas_status edit_drop(cli_call *cli, nl_txn *txn, nilas_error *err)
 {
     return nl_txn_drop(txn, chosen_kind(cli), cli_argument(cli, 0), err);
 }
 
-static nilas_status edit_rename(cli *cli, nl_txn *txn, nilas_error *err)
+static nilas_status edit_rename(cli_call *cli, nl_txn *txn, nilas_error *err)
 {
     NL_TRY(nl_txn_ensure_parents(txn, cli_argument(cli, 1), err));
     return nl_txn_rename(txn, chosen_kind(cli), cli_argument(cli, 0), cli_argument(cli, 1), err);
 }
 
-static nilas_status edit_register(cli *cli, nl_txn *txn, nilas_error *err)
+static nilas_status edit_register(cli_call *cli, nl_txn *txn, nilas_error *err)
 {
     char *file = NULL;
     NL_TRY(nl_txn_ensure_parents(txn, cli_argument(cli, 0), err));
@@ -151,17 +151,17 @@ static nilas_status edit_register(cli *cli, nl_txn *txn, nilas_error *err)
     return status;
 }
 
-static nilas_status run_drop(cli *cli, nilas_error *err)
+static nilas_status run_drop(cli_call *cli, nilas_error *err)
 {
     return run_edit(cli, edit_drop, "Drop", 0, err);
 }
 
-static nilas_status run_rename(cli *cli, nilas_error *err)
+static nilas_status run_rename(cli_call *cli, nilas_error *err)
 {
     return run_edit(cli, edit_rename, "Rename", 1, err);
 }
 
-static nilas_status run_register(cli *cli, nilas_error *err)
+static nilas_status run_register(cli_call *cli, nilas_error *err)
 {
     return run_edit(cli, edit_register, "Register", 0, err);
 }

@@ -101,9 +101,9 @@ static void put_diff(nl_buf *out, const json_t *diff)
     put_files(out, json_object_get(diff, "added_files"), "+");
 }
 
-static nilas_status show(cli *cli,
-                         nilas_status (*read)(struct cli *, const nl_metadata *, json_t **, nilas_error *),
-                         void (*put)(nl_buf *, const json_t *), nilas_error *err)
+static nilas_status
+show(cli_call *cli, nilas_status (*read)(struct cli_call *, const nl_metadata *, json_t **, nilas_error *),
+     void (*put)(nl_buf *, const json_t *), nilas_error *err)
 {
     nl_target target;
     json_t *json = NULL;
@@ -123,40 +123,40 @@ static nilas_status show(cli *cli,
     return status;
 }
 
-static nilas_status read_log(cli *cli, const nl_metadata *table, json_t **out, nilas_error *err)
+static nilas_status read_log(cli_call *cli, const nl_metadata *table, json_t **out, nilas_error *err)
 {
     return nl_table_log_json(table, cli_value(cli, "as-of"), cli_flag(cli, "all"), out, err);
 }
 
-static nilas_status read_refs(cli *cli, const nl_metadata *table, json_t **out, nilas_error *err)
+static nilas_status read_refs(cli_call *cli, const nl_metadata *table, json_t **out, nilas_error *err)
 {
     (void)cli;
     return nl_table_refs_json(table, out, err);
 }
 
-static nilas_status read_diff(cli *cli, const nl_metadata *table, json_t **out, nilas_error *err)
+static nilas_status read_diff(cli_call *cli, const nl_metadata *table, json_t **out, nilas_error *err)
 {
     return nl_table_diff_json(cli_ctx(cli), table, cli_argument(cli, 1), cli_argument(cli, 2), out, err);
 }
 
-static nilas_status run_log(cli *cli, nilas_error *err)
+static nilas_status run_log(cli_call *cli, nilas_error *err)
 {
     if (cli_flag(cli, "all") && cli_value(cli, "as-of"))
         return cli_usage(cli, err, "give --all or --as-of, not both");
     return show(cli, read_log, put_log, err);
 }
 
-static nilas_status run_refs(cli *cli, nilas_error *err)
+static nilas_status run_refs(cli_call *cli, nilas_error *err)
 {
     return show(cli, read_refs, put_refs, err);
 }
 
-static nilas_status run_diff(cli *cli, nilas_error *err)
+static nilas_status run_diff(cli_call *cli, nilas_error *err)
 {
     return show(cli, read_diff, put_diff, err);
 }
 
-static nilas_status report(cli *cli, cli_change *change, const nl_history_change *wanted,
+static nilas_status report(cli_call *cli, cli_change *change, const nl_history_change *wanted,
                            const nl_history_result *result, nilas_error *err)
 {
     const char *table = cli_argument(cli, 0);
@@ -177,8 +177,8 @@ static nilas_status report(cli *cli, cli_change *change, const nl_history_change
 }
 
 /* `verb` and `object` make the commit's message. */
-static nilas_status change_history(cli *cli, nl_history_change wanted, const char *verb, const char *object,
-                                   nilas_error *err)
+static nilas_status change_history(cli_call *cli, nl_history_change wanted, const char *verb,
+                                   const char *object, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     const char *table = cli_argument(cli, 0);
@@ -193,13 +193,13 @@ cleanup:
     return status;
 }
 
-static nilas_status read_age(cli *cli, const char *name, int64_t *out, nilas_error *err)
+static nilas_status read_age(cli_call *cli, const char *name, int64_t *out, nilas_error *err)
 {
     NL_TRY(cli_age_ms(cli, name, out, err));
     return *out || !cli_value(cli, name) ? NILAS_OK : cli_usage(cli, err, "--%s must be above 0", name);
 }
 
-static nilas_status run_ref(cli *cli, bool is_tag, nilas_error *err)
+static nilas_status run_ref(cli_call *cli, bool is_tag, nilas_error *err)
 {
     nl_history_change wanted = {
         NL_HISTORY_SET_REF, {.name = cli_argument(cli, 1), .is_tag = is_tag}, cli_value(cli, "at")};
@@ -214,24 +214,24 @@ static nilas_status run_ref(cli *cli, bool is_tag, nilas_error *err)
     return change_history(cli, wanted, is_tag ? "drop tag" : "drop branch", ref->name, err);
 }
 
-static nilas_status run_branch(cli *cli, nilas_error *err)
+static nilas_status run_branch(cli_call *cli, nilas_error *err)
 {
     return run_ref(cli, false, err);
 }
 
-static nilas_status run_tag(cli *cli, nilas_error *err)
+static nilas_status run_tag(cli_call *cli, nilas_error *err)
 {
     return run_ref(cli, true, err);
 }
 
-static nilas_status run_fast_forward(cli *cli, nilas_error *err)
+static nilas_status run_fast_forward(cli_call *cli, nilas_error *err)
 {
     nl_history_change wanted = {
         NL_HISTORY_FAST_FORWARD, {.name = cli_argument(cli, 1)}, cli_argument(cli, 2)};
     return change_history(cli, wanted, "fast-forward", wanted.ref.name, err);
 }
 
-static nilas_status run_cherry_pick(cli *cli, nilas_error *err)
+static nilas_status run_cherry_pick(cli_call *cli, nilas_error *err)
 {
     nl_history_change wanted = {NL_HISTORY_CHERRY_PICK, .at = cli_argument(cli, 1),
                                 .wap_id = cli_value(cli, "wap-id")};
@@ -240,19 +240,19 @@ static nilas_status run_cherry_pick(cli *cli, nilas_error *err)
                           wanted.at ? wanted.at : wanted.wap_id, err);
 }
 
-static nilas_status run_rollback(cli *cli, nilas_error *err)
+static nilas_status run_rollback(cli_call *cli, nilas_error *err)
 {
     nl_history_change wanted = {NL_HISTORY_ROLLBACK, .at = cli_argument(cli, 1)};
     return change_history(cli, wanted, "roll back to", wanted.at, err);
 }
 
-static nilas_status run_set_current(cli *cli, nilas_error *err)
+static nilas_status run_set_current(cli_call *cli, nilas_error *err)
 {
     nl_history_change wanted = {NL_HISTORY_SET_CURRENT, .at = cli_argument(cli, 1)};
     return change_history(cli, wanted, "set current to", wanted.at, err);
 }
 
-static nilas_status run_expire(cli *cli, nilas_error *err)
+static nilas_status run_expire(cli_call *cli, nilas_error *err)
 {
     nl_history_change wanted = {NL_HISTORY_EXPIRE, .older_than_ms = -1};
     NL_TRY(cli_age_ms(cli, "older-than", &wanted.older_than_ms, err));

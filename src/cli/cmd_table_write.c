@@ -3,7 +3,7 @@
 #include "ops/alter.h"
 #include "ops/compact.h"
 
-static nilas_status run_create(cli *cli, nilas_error *err)
+static nilas_status run_create(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     const char *table = cli_argument(cli, 0);
@@ -31,7 +31,7 @@ cleanup:
 }
 
 /* Also lists the changes in `summary`, for the commit's message. */
-static nilas_status gather_changes(cli *cli, json_t *changes, nl_buf *summary, nilas_error *err)
+static nilas_status gather_changes(cli_call *cli, json_t *changes, nl_buf *summary, nilas_error *err)
 {
     static const char *const options[] = {"drop", "rename", "widen", "add", "unset", "set", "partition-by"};
     for (size_t i = 0; i < NL_COUNT(options); i++) {
@@ -52,7 +52,7 @@ static nilas_status gather_changes(cli *cli, json_t *changes, nl_buf *summary, n
     return NILAS_OK;
 }
 
-static nilas_status run_alter(cli *cli, nilas_error *err)
+static nilas_status run_alter(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     const char *table = cli_argument(cli, 0);
@@ -72,7 +72,7 @@ cleanup:
     return status;
 }
 
-static nilas_status run_compact(cli *cli, nilas_error *err)
+static nilas_status run_compact(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     const char *table = cli_argument(cli, 0);

@@ -2,7 +2,7 @@
 #include "catalog/upkeep.h"
 #include "cli/show.h"
 
-static void show_init(cli *cli, const json_t *result, nl_buf *rows)
+static void show_init(cli_call *cli, const json_t *result, nl_buf *rows)
 {
     const char *verb = cli_value(cli, "from") ? "Restored the" : "Made a";
     const char *folder = nl_json_str(result, "warehouse", "");
@@ -13,7 +13,7 @@ static void show_init(cli *cli, const json_t *result, nl_buf *rows)
     nl_buf_put_u8(rows, '\n');
 }
 
-static nilas_status run_init(cli *cli, nilas_error *err)
+static nilas_status run_init(cli_call *cli, nilas_error *err)
 {
     const char *folder = cli_argument(cli, 0);
     const char *storage = cli_value(cli, "storage");
@@ -43,7 +43,7 @@ static void put_files(const json_t *result, const char *count_key, const char *b
     nl_buf_printf(rows, " (%s)", cli_bytes_text((uint64_t)nl_json_int(result, bytes_key, 0), text));
 }
 
-static void show_gc(cli *cli, const json_t *result, nl_buf *rows)
+static void show_gc(cli_call *cli, const json_t *result, nl_buf *rows)
 {
     cli_show_lines(cli, json_object_get(result, "files"), rows);
     nl_buf_put_str(rows, cli_flag(cli, "dry-run") ? "Would delete " : "Deleted ");
@@ -60,7 +60,7 @@ static void show_gc(cli *cli, const json_t *result, nl_buf *rows)
     nl_buf_put_u8(rows, '\n');
 }
 
-static nilas_status run_gc(cli *cli, nilas_error *err)
+static nilas_status run_gc(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *result = NULL;
@@ -73,7 +73,7 @@ static nilas_status run_gc(cli *cli, nilas_error *err)
     return cli_show_take(cli, status, result, show_gc, err);
 }
 
-static void show_fsck(cli *cli, const json_t *result, nl_buf *rows)
+static void show_fsck(cli_call *cli, const json_t *result, nl_buf *rows)
 {
 
     cli_show_lines(cli, json_object_get(result, "problems"), rows);
@@ -84,7 +84,7 @@ static void show_fsck(cli *cli, const json_t *result, nl_buf *rows)
     nl_buf_put_str(rows, nl_json_bool(result, "ok", false) ? ": all is well\n" : "\n");
 }
 
-static nilas_status run_fsck(cli *cli, nilas_error *err)
+static nilas_status run_fsck(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *result = NULL;
@@ -94,7 +94,7 @@ static nilas_status run_fsck(cli *cli, nilas_error *err)
     return cli_show_take(cli, status, result, show_fsck, err);
 }
 
-static void show_backup(cli *cli, const json_t *result, nl_buf *rows)
+static void show_backup(cli_call *cli, const json_t *result, nl_buf *rows)
 {
     int64_t outside = nl_json_int(result, "outside_files", 0);
     nl_buf_put_str(rows, "Copied ");
@@ -107,7 +107,7 @@ static void show_backup(cli *cli, const json_t *result, nl_buf *rows)
                  (long long)outside);
 }
 
-static nilas_status run_backup(cli *cli, nilas_error *err)
+static nilas_status run_backup(cli_call *cli, nilas_error *err)
 {
     cli_warehouse warehouse = {0};
     json_t *result = NULL;

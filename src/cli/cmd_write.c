@@ -17,7 +17,7 @@
 #define ONCE_OPTION {"once", "KEY", "Do nothing if a commit with this key is on the branch already", 0, false}
 /* clang-format on */
 
-static nl_input_options text_options(const cli *cli)
+static nl_input_options text_options(const cli_call *cli)
 {
     return (nl_input_options){.types = cli_value(cli, "types"),
                               .delimiter = cli_value(cli, "delimiter"),
@@ -30,7 +30,7 @@ static nl_input_options text_options(const cli *cli)
                               .footer = cli_value(cli, "footer")};
 }
 
-static nilas_status load_options(cli *cli, nl_load_options *out, nilas_error *err)
+static nilas_status load_options(cli_call *cli, nl_load_options *out, nilas_error *err)
 {
     int64_t version = 0;
     NL_TRY(cli_integer(cli, "format-version", 2, 3, &version, err));
@@ -48,7 +48,7 @@ static nilas_status load_options(cli *cli, nl_load_options *out, nilas_error *er
     return nl_load_options_check(out, err) == NILAS_OK ? NILAS_OK : cli_usage(cli, err, "%s", err->message);
 }
 
-static nilas_status print_dry_run(cli *cli, const nl_change_result *result, nilas_error *err)
+static nilas_status print_dry_run(cli_call *cli, const nl_change_result *result, nilas_error *err)
 {
     const char *table = cli_argument(cli, 0);
     if (cli_wants_json(cli)) return cli_print_json_take(cli, nl_change_json(table, result, NULL), err);
@@ -67,7 +67,7 @@ static nilas_status print_dry_run(cli *cli, const nl_change_result *result, nila
     return NILAS_OK;
 }
 
-static nilas_status run_load(cli *cli, nilas_error *err)
+static nilas_status run_load(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     const char *table = cli_argument(cli, 0);
@@ -99,7 +99,7 @@ cleanup:
     return status;
 }
 
-static nilas_status run_delete(cli *cli, nilas_error *err)
+static nilas_status run_delete(cli_call *cli, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     const char *table = cli_argument(cli, 0);

@@ -20,7 +20,7 @@ typedef struct cli_progress {
     bool visible;
 } cli_progress;
 
-struct cli {
+struct cli_call {
     nl_ctx ctx;
     const cli_command *command;
     char group[32]; /* "table", when only the first word of a command was given. */
@@ -48,17 +48,17 @@ bool cli_command_in_group(const cli_command *command, const char *group);
 bool cli_option_has_choices(const cli_option *option);
 
 /* parse.c. Leaves `command` NULL when none was named. */
-nilas_status cli_parse(cli *cli, int argc, char **argv, nilas_error *err);
+nilas_status cli_parse(cli_call *cli, int argc, char **argv, nilas_error *err);
 /* Sets `command`, or else `group`, from one or two words; `second` may be NULL. */
-nilas_status cli_find_command(cli *cli, const char *first, const char *second, nilas_error *err);
+nilas_status cli_find_command(cli_call *cli, const char *first, const char *second, nilas_error *err);
 
 /* terminal.c */
-void cli_terminal_start(cli *cli);
-void cli_print_error(cli *cli, const char *text);
-void cli_clear_progress(cli *cli);
+void cli_terminal_start(cli_call *cli);
+void cli_print_error(cli_call *cli, const char *text);
+void cli_clear_progress(cli_call *cli);
 
 /* help.c: the help of `command`, else of `group`, else of the program. */
-nilas_status cli_print_help(cli *cli, nilas_error *err);
+nilas_status cli_print_help(cli_call *cli, nilas_error *err);
 void cli_put_synopsis(nl_buf *out, const cli_command *command);
 
 /* manual.c and completions.c */

@@ -22,7 +22,7 @@ static void put_wrapped(nl_buf *out, const char *text, size_t indent)
     nl_buf_put_u8(out, '\n');
 }
 
-static void put_heading(cli *cli, nl_buf *out, const char *heading)
+static void put_heading(cli_call *cli, nl_buf *out, const char *heading)
 {
     nl_buf_printf(out, "\n%s%s%s\n", cli_colour(cli, CLI_BOLD), heading, cli_colour(cli, CLI_PLAIN));
 }
@@ -47,7 +47,7 @@ static void put_option(nl_buf *out, const cli_option *option)
     put_wrapped(out, option->help, OPTION_COLUMN);
 }
 
-static void put_command_help(cli *cli, nl_buf *out, const cli_command *command)
+static void put_command_help(cli_call *cli, nl_buf *out, const cli_command *command)
 {
     nl_buf_printf(out, "%s.\n\nUsage: ", command->summary);
     cli_put_synopsis(out, command);
@@ -64,7 +64,7 @@ static void put_command_help(cli *cli, nl_buf *out, const cli_command *command)
     }
 }
 
-static void put_overview(cli *cli, nl_buf *out)
+static void put_overview(cli_call *cli, nl_buf *out)
 {
     const char *group = cli->group;
     if (!*group)
@@ -88,7 +88,7 @@ static void put_overview(cli *cli, nl_buf *out)
                         "`nilas COMMAND --help` shows a command's options and examples.\n");
 }
 
-static nilas_status print_take(cli *cli, nl_buf *text, nilas_error *err)
+static nilas_status print_take(cli_call *cli, nl_buf *text, nilas_error *err)
 {
     cli_print(cli, "%s", nl_buf_cstr(text));
     bool failed = text->failed;
@@ -96,7 +96,7 @@ static nilas_status print_take(cli *cli, nl_buf *text, nilas_error *err)
     return failed ? nl_no_memory(err) : NILAS_OK;
 }
 
-nilas_status cli_print_help(cli *cli, nilas_error *err)
+nilas_status cli_print_help(cli_call *cli, nilas_error *err)
 {
     nl_buf text = {0};
     if (cli->command)
@@ -106,7 +106,7 @@ nilas_status cli_print_help(cli *cli, nilas_error *err)
     return print_take(cli, &text, err);
 }
 
-static nilas_status run_help(cli *cli, nilas_error *err)
+static nilas_status run_help(cli_call *cli, nilas_error *err)
 {
     cli->command = NULL;
     if (cli_argument_count(cli))
@@ -114,7 +114,7 @@ static nilas_status run_help(cli *cli, nilas_error *err)
     return cli_print_help(cli, err);
 }
 
-static nilas_status run_version(cli *cli, nilas_error *err)
+static nilas_status run_version(cli_call *cli, nilas_error *err)
 {
     if (cli_wants_json(cli))
         return cli_print_json_take(cli, json_pack("{ss}", "version", NILAS_VERSION), err);
@@ -122,14 +122,14 @@ static nilas_status run_version(cli *cli, nilas_error *err)
     return NILAS_OK;
 }
 
-static nilas_status run_man(cli *cli, nilas_error *err)
+static nilas_status run_man(cli_call *cli, nilas_error *err)
 {
     nl_buf text = {0};
     cli_put_manual(&text);
     return print_take(cli, &text, err);
 }
 
-static nilas_status run_completions(cli *cli, nilas_error *err)
+static nilas_status run_completions(cli_call *cli, nilas_error *err)
 {
     const char *shell = cli_argument(cli, 0);
     nl_buf text = {0};

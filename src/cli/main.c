@@ -8,7 +8,7 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_CONFLICT, EXIT_CHECK_FAILED };
 
-static cli program = {.progress.lock = PTHREAD_MUTEX_INITIALIZER};
+static cli_call program = {.progress.lock = PTHREAD_MUTEX_INITIALIZER};
 static volatile sig_atomic_t stopped_by;
 
 static void on_signal(int number)
@@ -31,7 +31,7 @@ static void catch_signals(void)
     }
 }
 
-static nilas_status run(cli *cli, int argc, char **argv, nilas_error *err)
+static nilas_status run(cli_call *cli, int argc, char **argv, nilas_error *err)
 {
     NL_TRY(cli_parse(cli, argc, argv, err));
     if (cli_flag(cli, "help")) return cli_print_help(cli, err);
@@ -56,7 +56,7 @@ static bool reader_left(const nilas_error *err)
     return err->status == NILAS_IO && strstr(err->message, strerror(EPIPE)) && poll(&out, 1, 0) == 1;
 }
 
-static void advise(const cli *cli)
+static void advise(const cli_call *cli)
 {
     nl_buf synopsis = {0};
     if (cli->command) {
@@ -68,7 +68,7 @@ static void advise(const cli *cli)
     nl_buf_free(&synopsis);
 }
 
-static int report(cli *cli, nilas_status status, const nilas_error *err)
+static int report(cli_call *cli, nilas_status status, const nilas_error *err)
 {
     cli_clear_progress(cli);
     if (status == NILAS_OK || reader_left(err)) return EXIT_DONE;

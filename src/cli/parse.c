@@ -12,7 +12,7 @@
 /* Stands in for the command until it is known, so that shared options may come before its name. */
 static const cli_command any_command = {.name = "", .shared = CLI_COMMITS};
 
-nilas_status cli_usage(cli *cli, nilas_error *err, const char *format, ...)
+nilas_status cli_usage(cli_call *cli, nilas_error *err, const char *format, ...)
 {
     char text[sizeof err->message];
     va_list args;
@@ -43,7 +43,8 @@ static const cli_option *find_option(const cli_command *command, const char *wor
     return NULL;
 }
 
-static nilas_status unknown_option(cli *cli, const cli_command *command, const char *word, nilas_error *err)
+static nilas_status unknown_option(cli_call *cli, const cli_command *command, const char *word,
+                                   nilas_error *err)
 {
     const char *names[MAX_CHOICES];
     size_t count = 0;
@@ -58,7 +59,7 @@ static nilas_status unknown_option(cli *cli, const cli_command *command, const c
     return status;
 }
 
-static nilas_status unknown_command(cli *cli, const char *word, nilas_error *err)
+static nilas_status unknown_command(cli_call *cli, const char *word, nilas_error *err)
 {
     /* Outside a group, a word may be a typo of a command, of a group, or a group's command on its own. */
     char words[MAX_CHOICES][sizeof cli->group];
@@ -82,7 +83,7 @@ static nilas_status unknown_command(cli *cli, const char *word, nilas_error *err
     return status;
 }
 
-nilas_status cli_find_command(cli *cli, const char *first, const char *second, nilas_error *err)
+nilas_status cli_find_command(cli_call *cli, const char *first, const char *second, nilas_error *err)
 {
     const cli_command *command;
     cli->command = NULL;
@@ -101,7 +102,7 @@ nilas_status cli_find_command(cli *cli, const char *first, const char *second, n
 }
 
 /* Finds the one or two words that name the command, and blanks them in argv. */
-static nilas_status take_command(cli *cli, int argc, char **argv, nilas_error *err)
+static nilas_status take_command(cli_call *cli, int argc, char **argv, nilas_error *err)
 {
     for (int i = 1; i < argc && !cli->command && strcmp(argv[i], "--") != 0; i++) {
         const char *value = NULL;
@@ -128,7 +129,7 @@ static bool is_choice(const char *choices, const char *value)
     }
 }
 
-static nilas_status take_option(cli *cli, const cli_command *command, int argc, char **argv, int *at,
+static nilas_status take_option(cli_call *cli, const cli_command *command, int argc, char **argv, int *at,
                                 nilas_error *err)
 {
     const char *word = argv[*at];
@@ -152,7 +153,7 @@ static nilas_status take_option(cli *cli, const cli_command *command, int argc, 
     return NILAS_OK;
 }
 
-static nilas_status check_argument_count(cli *cli, nilas_error *err)
+static nilas_status check_argument_count(cli_call *cli, nilas_error *err)
 {
     const cli_command *command = cli->command;
     if (cli->arguments.len < (size_t)command->min_arguments)
@@ -163,7 +164,7 @@ static nilas_status check_argument_count(cli *cli, nilas_error *err)
     return NILAS_OK;
 }
 
-nilas_status cli_parse(cli *cli, int argc, char **argv, nilas_error *err)
+nilas_status cli_parse(cli_call *cli, int argc, char **argv, nilas_error *err)
 {
     NL_TRY(take_command(cli, argc, argv, err));
     NL_TRY_ALLOC(NL_VEC_RESERVE(&cli->arguments, (size_t)argc + 1));
@@ -181,45 +182,46 @@ nilas_status cli_parse(cli *cli, int argc, char **argv, nilas_error *err)
     return cli->command && !cli_flag(cli, "help") ? check_argument_count(cli, err) : NILAS_OK;
 }
 
-size_t cli_argument_count(const cli *cli)
+size_t cli_argument_count(const cli_call *cli)
 {
     return cli->arguments.len;
 }
 
-const char *cli_argument(const cli *cli, size_t index)
+const char *cli_argument(const cli_call *cli, size_t index)
 {
     return index < cli->arguments.len ? cli->arguments.items[index] : NULL;
 }
 
-const char *const *cli_arguments(const cli *cli)
+const char *const *cli_arguments(const cli_call *cli)
 {
     return cli->arguments.items;
 }
 
-static const cli_given *find_given(const cli *cli, const char *name, size_t index)
+static const cli_given *find_given(const cli_call *cli, const char *name, size_t index)
 {
     for (size_t i = 0; i < cli->given.len; i++)
         if (strcmp(cli->given.items[i].option->name, name) == 0 && index-- == 0) return &cli->given.items[i];
     return NULL;
 }
 
-bool cli_flag(const cli *cli, const char *name)
+bool cli_flag(const cli_call *cli, const char *name)
 {
     return find_given(cli, name, 0);
 }
 
-const char *cli_value_at(const cli *cli, const char *name, size_t index)
+const char *cli_value_at(const cli_call *cli, const char *name, size_t index)
 {
     const cli_given *given = find_given(cli, name, index);
     return given ? given->value : NULL;
 }
 
-const char *cli_value(const cli *cli, const char *name)
+const char *cli_value(const cli_call *cli, const char *name)
 {
     return cli_value_at(cli, name, 0);
 }
 
-nilas_status cli_integer(cli *cli, const char *name, int64_t min, int64_t max, int64_t *out, nilas_error *err)
+nilas_status cli_integer(cli_call *cli, const char *name, int64_t min, int64_t max, int64_t *out,
+                         nilas_error *err)
 {
     const char *text = cli_value(cli, name);
     int64_t number = 0;
@@ -235,14 +237,14 @@ nilas_status cli_integer(cli *cli, const char *name, int64_t min, int64_t max, i
                      name, min, max, text);
 }
 
-nilas_status cli_age_ms(cli *cli, const char *name, int64_t *out, nilas_error *err)
+nilas_status cli_age_ms(cli_call *cli, const char *name, int64_t *out, nilas_error *err)
 {
     const char *text = cli_value(cli, name);
     if (!text || nl_age_parse(text, out, err) == NILAS_OK) return NILAS_OK;
     return cli_usage(cli, err, "--%s: %s", name, err->message);
 }
 
-nilas_status cli_pairs(cli *cli, const char *name, json_t **out, nilas_error *err)
+nilas_status cli_pairs(cli_call *cli, const char *name, json_t **out, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     json_t *pairs = json_object();
@@ -258,7 +260,7 @@ cleanup:
     return status;
 }
 
-nilas_status cli_need(cli *cli, const char *name, const char **out, nilas_error *err)
+nilas_status cli_need(cli_call *cli, const char *name, const char **out, nilas_error *err)
 {
     *out = cli_value(cli, name);
     return *out ? NILAS_OK : cli_usage(cli, err, "%s needs --%s", cli->command->name, name);

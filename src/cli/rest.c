@@ -2,7 +2,7 @@
 
 #include "source/rest.h"
 
-nilas_status cli_open_rest(cli *cli, nl_source **out, nilas_error *err)
+nilas_status cli_open_rest(cli_call *cli, nl_source **out, nilas_error *err)
 {
     *out = NULL;
     const char *uri = cli_value(cli, "catalog");

@@ -12,6 +12,6 @@
 // clang-format on
 
 /* *out is NULL when the command names no such catalog. Close it only after the last row is read. */
-nilas_status cli_open_rest(cli *cli, nl_source **out, nilas_error *err);
+nilas_status cli_open_rest(cli_call *cli, nl_source **out, nilas_error *err);
 
 #endif

@@ -1,7 +1,7 @@
 #include "cli/show.h"
 
-nilas_status cli_show_take(cli *cli, nilas_status status, json_t *result,
-                           void (*show)(struct cli *cli, const json_t *result, nl_buf *rows),
+nilas_status cli_show_take(cli_call *cli, nilas_status status, json_t *result,
+                           void (*show)(struct cli_call *cli, const json_t *result, nl_buf *rows),
                            nilas_error *err)
 {
     if (!result) return status;
@@ -35,7 +35,7 @@ void cli_put_subject(nl_buf *rows, const char *message)
     put_tame(rows, message, strcspn(message, "\n"));
 }
 
-void cli_put_id(cli *cli, nl_buf *rows, const json_t *object, const char *key)
+void cli_put_id(cli_call *cli, nl_buf *rows, const json_t *object, const char *key)
 {
     nl_buf_printf(rows, "%s%.*s%s", cli_colour(cli, CLI_YELLOW), NL_ID_SHORT, nl_json_str(object, key, "-"),
                   cli_colour(cli, CLI_PLAIN));
@@ -54,7 +54,7 @@ void cli_put_count(nl_buf *rows, int64_t count, const char *noun)
                   count == 1 ? "" : "s");
 }
 
-void cli_show_lines(cli *cli, const json_t *lines, nl_buf *rows)
+void cli_show_lines(cli_call *cli, const json_t *lines, nl_buf *rows)
 {
     (void)cli;
     for (size_t i = 0; i < json_array_size(lines); i++) {

@@ -6,19 +6,19 @@
 
 /* Prints `result`: as it is under --json, else by `show`, which fills a buffer of rows for
  * cli_print_columns(). A NULL `result` prints nothing. Then returns `status`, unless printing failed. */
-nilas_status cli_show_take(cli *cli, nilas_status status, json_t *result,
-                           void (*show)(struct cli *cli, const json_t *result, nl_buf *rows),
+nilas_status cli_show_take(cli_call *cli, nilas_status status, json_t *result,
+                           void (*show)(struct cli_call *cli, const json_t *result, nl_buf *rows),
                            nilas_error *err);
 
 /* A list of strings, one to a line. */
-void cli_show_lines(cli *cli, const json_t *lines, nl_buf *rows);
+void cli_show_lines(cli_call *cli, const json_t *lines, nl_buf *rows);
 
 /* Stored text on one line, with control characters as spaces so that it cannot drive a terminal. */
 void cli_put_line(nl_buf *rows, const char *text);
 /* The first line of a commit's message. */
 void cli_put_subject(nl_buf *rows, const char *message);
 /* The start of the id at `key`, in colour. */
-void cli_put_id(cli *cli, nl_buf *rows, const json_t *object, const char *key);
+void cli_put_id(cli_call *cli, nl_buf *rows, const json_t *object, const char *key);
 /* The "timestamp", to the second. */
 void cli_put_time(nl_buf *rows, const json_t *object);
 /* "1,234 rows", "1 row", or "? rows" for a negative count. */

@@ -6,7 +6,7 @@
 #include "cli/rest.h"
 #include "cli/warehouse.h"
 
-static nilas_status load_from_warehouse(cli *cli, const char *name, nl_metadata **out, nilas_error *err)
+static nilas_status load_from_warehouse(cli_call *cli, const char *name, nl_metadata **out, nilas_error *err)
 {
     nilas_status status;
     cli_warehouse warehouse = {0};
@@ -28,14 +28,14 @@ static nilas_status load_from_rest(const char *name, nl_target *target, nilas_er
 }
 
 /* A path has one version, so a --ref beside it would be ignored in silence. */
-static nilas_status open_path(cli *cli, const char *path, nl_target *out, nilas_error *err)
+static nilas_status open_path(cli_call *cli, const char *path, nl_target *out, nilas_error *err)
 {
     if (cli_value(cli, "ref"))
         return cli_usage(cli, err, "--ref picks a version of a warehouse's table, and %s is a path", path);
     return nl_target_of_path(cli_ctx(cli), path, out, err);
 }
 
-nilas_status cli_open_target(cli *cli, const char *argument, nl_target *out, nilas_error *err)
+nilas_status cli_open_target(cli_call *cli, const char *argument, nl_target *out, nilas_error *err)
 {
     *out = (nl_target){0};
     NL_TRY(cli_open_rest(cli, &out->source, err));

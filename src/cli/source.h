@@ -7,6 +7,6 @@
 
 /* Unless --catalog names a REST catalog, an argument with a slash is a path, and any other is a table of the
  * warehouse at --ref, or failing that a path. End *out with nl_target_free(). */
-nilas_status cli_open_target(cli *cli, const char *argument, nl_target *out, nilas_error *err);
+nilas_status cli_open_target(cli_call *cli, const char *argument, nl_target *out, nilas_error *err);
 
 #endif

@@ -15,7 +15,7 @@
 #define BAR_WIDTH 20
 #define MAX_COLUMNS 16
 
-nl_ctx *cli_ctx(cli *cli)
+nl_ctx *cli_ctx(cli_call *cli)
 {
     return &cli->ctx;
 }
@@ -34,7 +34,7 @@ static bool wants_colour(int fd)
 static const char *const style_codes[] = {"\033[0m",  "\033[1m",  "\033[2m", "\033[31m",
                                           "\033[32m", "\033[33m", "\033[36m"};
 
-const char *cli_colour(const cli *cli, cli_style style)
+const char *cli_colour(const cli_call *cli, cli_style style)
 {
     (void)cli;
     static int colour = -1;
@@ -71,14 +71,14 @@ static void erase_bar(cli_progress *progress)
     progress->visible = false;
 }
 
-void cli_clear_progress(cli *cli)
+void cli_clear_progress(cli_call *cli)
 {
     pthread_mutex_lock(&cli->progress.lock);
     erase_bar(&cli->progress);
     pthread_mutex_unlock(&cli->progress.lock);
 }
 
-static void print_line(cli *cli, const char *prefix, const char *text)
+static void print_line(cli_call *cli, const char *prefix, const char *text)
 {
     pthread_mutex_lock(&cli->progress.lock);
     erase_bar(&cli->progress);
@@ -90,7 +90,7 @@ static void print_line(cli *cli, const char *prefix, const char *text)
     pthread_mutex_unlock(&cli->progress.lock);
 }
 
-void cli_print_error(cli *cli, const char *text)
+void cli_print_error(cli_call *cli, const char *text)
 {
     print_line(cli, wants_colour(STDERR_FILENO) ? "\033[1m\033[31mnilas:\033[0m " : "nilas: ", text);
 }
@@ -100,7 +100,7 @@ static void show_message(void *user, const char *text)
     print_line(user, "", text);
 }
 
-void cli_note(cli *cli, const char *format, ...)
+void cli_note(cli_call *cli, const char *format, ...)
 {
     char text[4096];
     va_list args;
@@ -110,7 +110,7 @@ void cli_note(cli *cli, const char *format, ...)
     nl_ctx_message(&cli->ctx, "%s", text);
 }
 
-void cli_print(cli *cli, const char *format, ...)
+void cli_print(cli_call *cli, const char *format, ...)
 {
     cli_clear_progress(cli);
     char *text = NULL;
@@ -125,12 +125,12 @@ void cli_print(cli *cli, const char *format, ...)
     va_end(args);
 }
 
-bool cli_wants_json(const cli *cli)
+bool cli_wants_json(const cli_call *cli)
 {
     return cli_flag(cli, "json");
 }
 
-bool cli_stdout_is_terminal(const cli *cli)
+bool cli_stdout_is_terminal(const cli_call *cli)
 {
     (void)cli;
     static int terminal = -1;
@@ -138,7 +138,7 @@ bool cli_stdout_is_terminal(const cli *cli)
     return terminal;
 }
 
-nilas_status cli_print_json_take(cli *cli, json_t *value, nilas_error *err)
+nilas_status cli_print_json_take(cli_call *cli, json_t *value, nilas_error *err)
 {
     size_t layout = cli_stdout_is_terminal(cli) ? JSON_INDENT(2) : 0;
     char *text = value ? json_dumps(value, layout | JSON_ENCODE_ANY) : NULL;
@@ -157,7 +157,7 @@ static size_t shown_width(const char *cell, size_t len)
     return width;
 }
 
-void cli_print_columns(cli *cli, const char *rows)
+void cli_print_columns(cli_call *cli, const char *rows)
 {
     size_t widths[MAX_COLUMNS] = {0};
     for (int pass = 0; pass < 2; pass++) {
@@ -247,7 +247,7 @@ static void draw_bar(cli_progress *progress, const char *unit, uint64_t done, ui
 
 static void show_progress(void *user, const char *stage, const char *unit, uint64_t done, uint64_t total)
 {
-    cli_progress *progress = &((cli *)user)->progress;
+    cli_progress *progress = &((cli_call *)user)->progress;
     if (pthread_mutex_trylock(&progress->lock) != 0) return;
     int64_t now_ms = nl_monotonic_ms();
     if (strncmp(progress->stage, stage, sizeof progress->stage - 1) != 0 || done < progress->start_done) {
@@ -262,7 +262,7 @@ static void show_progress(void *user, const char *stage, const char *unit, uint6
     pthread_mutex_unlock(&progress->lock);
 }
 
-void cli_terminal_start(cli *cli)
+void cli_terminal_start(cli_call *cli)
 {
     /* A line then leaves in one write, and cannot be split by another process's. */
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);

@@ -1,6 +1,6 @@
 #include "cli/warehouse.h"
 
-static const char *option_or_variable(const cli *cli, const char *option, const char *variable)
+static const char *option_or_variable(const cli_call *cli, const char *option, const char *variable)
 {
     const char *value = cli_value(cli, option);
     if (value) return value;
@@ -8,18 +8,18 @@ static const char *option_or_variable(const cli *cli, const char *option, const 
     return value && *value ? value : NULL;
 }
 
-const char *cli_ref(const cli *cli)
+const char *cli_ref(const cli_call *cli)
 {
     const char *ref = option_or_variable(cli, "ref", "NILAS_REF");
     return ref ? ref : NL_MAIN_BRANCH;
 }
 
-const char *cli_warehouse_named(const cli *cli)
+const char *cli_warehouse_named(const cli_call *cli)
 {
     return option_or_variable(cli, "warehouse", "NILAS_WAREHOUSE");
 }
 
-nilas_status cli_warehouse_open(cli *cli, cli_warehouse *warehouse, nilas_error *err)
+nilas_status cli_warehouse_open(cli_call *cli, cli_warehouse *warehouse, nilas_error *err)
 {
     if (warehouse->catalog) return NILAS_OK;
     const char *folder = cli_warehouse_named(cli);
@@ -28,13 +28,13 @@ nilas_status cli_warehouse_open(cli *cli, cli_warehouse *warehouse, nilas_error 
     return nl_catalog_open(folder, &warehouse->catalog, err);
 }
 
-nilas_status cli_warehouse_read(cli *cli, cli_warehouse *warehouse, nilas_error *err)
+nilas_status cli_warehouse_read(cli_call *cli, cli_warehouse *warehouse, nilas_error *err)
 {
     NL_TRY(cli_warehouse_open(cli, warehouse, err));
     return nl_catalog_resolve(warehouse->catalog, warehouse->ref, &warehouse->version, err);
 }
 
-nilas_status cli_warehouse_begin(cli *cli, cli_warehouse *warehouse, nilas_error *err)
+nilas_status cli_warehouse_begin(cli_call *cli, cli_warehouse *warehouse, nilas_error *err)
 {
     /* A slip in --meta should show before the work is done. */
     nl_commit_options options;
@@ -45,15 +45,16 @@ nilas_status cli_warehouse_begin(cli *cli, cli_warehouse *warehouse, nilas_error
     return NILAS_OK;
 }
 
-nilas_status cli_commit_options(cli *cli, cli_warehouse *warehouse, nl_commit_options *out, nilas_error *err)
+nilas_status cli_commit_options(cli_call *cli, cli_warehouse *warehouse, nl_commit_options *out,
+                                nilas_error *err)
 {
     if (!warehouse->meta) NL_TRY(cli_pairs(cli, "meta", &warehouse->meta, err));
     *out = (nl_commit_options){.message = cli_value(cli, "message"), .meta = warehouse->meta};
     return NILAS_OK;
 }
 
-nilas_status cli_warehouse_commit(cli *cli, cli_warehouse *warehouse, const char *message, const char *once,
-                                  nl_commit_result *out, nilas_error *err)
+nilas_status cli_warehouse_commit(cli_call *cli, cli_warehouse *warehouse, const char *message,
+                                  const char *once, nl_commit_result *out, nilas_error *err)
 {
     nl_commit_options options;
     NL_TRY(cli_commit_options(cli, warehouse, &options, err));

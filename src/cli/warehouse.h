@@ -15,21 +15,22 @@ typedef struct cli_warehouse {
 } cli_warehouse;
 
 /* --ref, else NILAS_REF, else "main". */
-const char *cli_ref(const cli *cli);
+const char *cli_ref(const cli_call *cli);
 /* --warehouse, else NILAS_WAREHOUSE, else NULL. */
-const char *cli_warehouse_named(const cli *cli);
+const char *cli_warehouse_named(const cli_call *cli);
 
 /* Opens the named warehouse, else the nearest at or above the current folder. NILAS_NOT_FOUND: none. */
-nilas_status cli_warehouse_open(cli *cli, cli_warehouse *warehouse, nilas_error *err);
+nilas_status cli_warehouse_open(cli_call *cli, cli_warehouse *warehouse, nilas_error *err);
 /* Opens it unless it is open, and resolves the ref. */
-nilas_status cli_warehouse_read(cli *cli, cli_warehouse *warehouse, nilas_error *err);
+nilas_status cli_warehouse_read(cli_call *cli, cli_warehouse *warehouse, nilas_error *err);
 /* Opens it unless it is open, and begins a transaction on the ref, which must be a branch. */
-nilas_status cli_warehouse_begin(cli *cli, cli_warehouse *warehouse, nilas_error *err);
+nilas_status cli_warehouse_begin(cli_call *cli, cli_warehouse *warehouse, nilas_error *err);
 /* -m and --meta. What `out` points at lasts until the warehouse is closed. */
-nilas_status cli_commit_options(cli *cli, cli_warehouse *warehouse, nl_commit_options *out, nilas_error *err);
+nilas_status cli_commit_options(cli_call *cli, cli_warehouse *warehouse, nl_commit_options *out,
+                                nilas_error *err);
 /* Commits with -m, else `message`, and with --meta. `message`, `once` and `out` may be NULL. */
-nilas_status cli_warehouse_commit(cli *cli, cli_warehouse *warehouse, const char *message, const char *once,
-                                  nl_commit_result *out, nilas_error *err);
+nilas_status cli_warehouse_commit(cli_call *cli, cli_warehouse *warehouse, const char *message,
+                                  const char *once, nl_commit_result *out, nilas_error *err);
 void cli_warehouse_close(cli_warehouse *warehouse);
 
 #endif

@@ -73,8 +73,7 @@ nilas_status nl_group_spread_changes(nl_job *job, nl_group *group, nilas_error *
 static bool had_no_row(const nl_job *job, const nl_feed *feed, const nl_slot *lead_slot)
 {
     if (job->recovering || feed->loose || !(lead_slot->flags & NL_SLOT_CHANGED)) return false;
-    NL_EACH_ELEMENT(job, lead_slot, at)
-    {
+    NL_EACH_ELEMENT (job, lead_slot, at) {
         const nl_label *label = job->labels.items[job->elements.items[at].stored_label];
         if (feed->label ? label == feed->label : nl_label_has_feed(label, feed)) return false;
     }

@@ -9,8 +9,7 @@ static nl_element *element(const nl_job *job, uint32_t at)
 
 static uint32_t find_labelled(const nl_job *job, const nl_slot *slot, const nl_label *label)
 {
-    NL_EACH_ELEMENT(job, slot, at)
-    {
+    NL_EACH_ELEMENT (job, slot, at) {
         if (label && element(job, at)->label == label->index) return at;
     }
     return 0;
@@ -21,8 +20,7 @@ static size_t count_nodes(const nl_job *job, const nl_slot *slot, unsigned mask,
                           uint32_t *out_last)
 {
     size_t count = 0;
-    NL_EACH_ELEMENT(job, slot, at)
-    {
+    NL_EACH_ELEMENT (job, slot, at) {
         if ((element(job, at)->flags & mask) != flags) continue;
         count++;
         if (out_last) *out_last = at;
@@ -33,8 +31,7 @@ static size_t count_nodes(const nl_job *job, const nl_slot *slot, unsigned mask,
 static void plan_leftovers(nl_job *job, const nl_group *group, nl_slot *slot)
 {
     bool alone = count_nodes(job, slot, 0, 0, NULL) == 1;
-    NL_EACH_ELEMENT(job, slot, at)
-    {
+    NL_EACH_ELEMENT (job, slot, at) {
         nl_element *node = element(job, at);
         if (node->flags & NL_IS_VERTEX) continue;
         node->flags |= NL_IS_GONE;
@@ -215,8 +212,7 @@ nilas_status nl_vertices_send(nl_job *job, bool bulk, nilas_error *err)
         const nl_group *group = job->groups[0].items[g];
         const nl_feed *lead = nl_group_lead(group);
         for (size_t i = 0; i < lead->slots.len; i++) {
-            NL_EACH_ELEMENT(job, &lead->slots.items[i], at)
-            {
+            NL_EACH_ELEMENT (job, &lead->slots.items[i], at) {
                 if (is_due(&lead->slots.items[i], element(job, at)))
                     NL_TRY(send_node(job, group, i, at, bulk, err));
             }
@@ -248,8 +244,7 @@ nilas_status nl_vertices_sweep(nl_job *job, nilas_error *err)
         if (asks) NL_TRY(nl_locate_lonely(job, group, err));
         if (asks) NL_TRY(plan_group(job, group, err));
         for (size_t i = 0; i < lead->slots.len; i++) {
-            NL_EACH_ELEMENT(job, &lead->slots.items[i], at)
-            {
+            NL_EACH_ELEMENT (job, &lead->slots.items[i], at) {
                 NL_TRY(sweep_node(job, group, i, at, asks, err));
             }
         }
