@@ -15,7 +15,7 @@
 #ifndef NL_ARROW_CAST_H
 #define NL_ARROW_CAST_H
 
-#include "arrow/stream.h"
+#include "arrow/column.h"
 
 /* NILAS_INVALID, naming the column, when no value of `from` could become a `to`. */
 nilas_status nl_cast_check(const nl_field *from, const nl_field *to, nilas_error *err);
@@ -27,8 +27,5 @@ nilas_status nl_column_cast(const nl_column *column, const nl_field *from, const
 /* One flat value, which may be null. New bytes go to `arena`. */
 nilas_status nl_value_cast(const nl_value *value, const nl_field *from, const nl_field *to, nl_arena *arena,
                            nl_value *out, nilas_error *err);
-/* Casts each batch to `schema`, which is copied. `source` is closed on failure too. */
-nilas_status nl_stream_cast_take(nl_stream *source, const nl_field *schema, nl_stream **out,
-                                 nilas_error *err);
 
 #endif

@@ -119,8 +119,6 @@ const char *nl_type_text(const nl_field *field, char out[NL_TYPE_TEXT_SIZE]);
 nilas_status nl_type_parse(nl_view text, const char *name, nl_field **out, nilas_error *err);
 /* The same for a type at *text, which moves past it. */
 nilas_status nl_type_take(const char **text, const char *name, nl_field **out, nilas_error *err);
-/* Reads one `name:type [not null]` at *text, and moves past it. */
-nilas_status nl_member_parse(const char **text, nl_field **out, nilas_error *err);
 /* Reads `id:long not null, "dist:int":int, tags:list<string>` into a schema with no ids. */
 nilas_status nl_schema_parse(const char *text, nl_field **out, nilas_error *err);
 

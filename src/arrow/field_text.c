@@ -250,11 +250,6 @@ nilas_status nl_type_take(const char **text, const char *name, nl_field **out, n
     return take_type(text, name, 1, out, err);
 }
 
-nilas_status nl_member_parse(const char **text, nl_field **out, nilas_error *err)
-{
-    return take_member(text, 1, out, err);
-}
-
 nilas_status nl_schema_parse(const char *text, nl_field **out, nilas_error *err)
 {
     nilas_status status = NILAS_OK;

@@ -69,11 +69,6 @@ nl_catalog *nl_txn_catalog(nl_txn *txn)
     return txn->catalog;
 }
 
-const char *nl_txn_branch(const nl_txn *txn)
-{
-    return txn->branch;
-}
-
 const nl_revision *nl_txn_base(const nl_txn *txn)
 {
     return &txn->base;

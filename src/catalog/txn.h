@@ -24,7 +24,6 @@ void nl_txn_free(nl_txn *txn);
 
 nl_ctx *nl_txn_ctx(nl_txn *txn);
 nl_catalog *nl_txn_catalog(nl_txn *txn);
-const char *nl_txn_branch(const nl_txn *txn);
 /* The version that it reads from. */
 const nl_revision *nl_txn_base(const nl_txn *txn);
 /* For files that stay good however often a plan runs, such as the data files of an append. The commit

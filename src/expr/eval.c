@@ -300,16 +300,3 @@ nilas_status nl_expr_match(const nl_expr *expr, const nl_field *schema, const nl
     if (out_count) *out_count = count;
     return NILAS_OK;
 }
-
-nilas_status nl_expr_filter(const nl_expr *expr, const nl_field *schema, const nl_column *batch,
-                            nl_column **out, nilas_error *err)
-{
-    nilas_status status;
-    uint8_t *keep = calloc(batch->length + 1, 1);
-    NL_CHECK_ALLOC(keep);
-    NL_CHECK(nl_expr_match(expr, schema, batch, keep, NULL, err));
-    NL_CHECK_ALLOC(*out = nl_column_filter(batch, keep));
-cleanup:
-    free(keep);
-    return status;
-}

@@ -24,9 +24,8 @@ nilas_status nl_expr_parse(const char *text, const nl_field *schema, nl_expr **o
  * Unlike in SQL's IN, a null among them matches a null. Fit for millions of values. */
 nilas_status nl_expr_in(const nl_field *schema, const nl_field *field, const nl_column *values, nl_expr **out,
                         nilas_error *err);
-/* These retain their operands. *out is NULL when the result is always true because an operand is NULL. */
+/* Retains its operands. *out is NULL when both are. */
 nilas_status nl_expr_and(const nl_expr *a, const nl_expr *b, nl_expr **out, nilas_error *err);
-nilas_status nl_expr_or(const nl_expr *a, const nl_expr *b, nl_expr **out, nilas_error *err);
 nl_expr *nl_expr_retain(const nl_expr *expr);
 void nl_expr_release(nl_expr *expr);
 
@@ -43,9 +42,6 @@ nilas_status nl_expr_eval(const nl_expr *expr, const nl_field *schema, const nl_
 /* The same as a mask for nl_column_filter(): 1 where it is true, else 0. `out_count` may be NULL. */
 nilas_status nl_expr_match(const nl_expr *expr, const nl_field *schema, const nl_column *batch, uint8_t *keep,
                            size_t *out_count, nilas_error *err);
-/* The rows for which it is true, as a batch to release. */
-nilas_status nl_expr_filter(const nl_expr *expr, const nl_field *schema, const nl_column *batch,
-                            nl_column **out, nilas_error *err);
 
 /* What is known about one column over some rows, such as a file's. {0} says nothing. */
 typedef struct nl_bounds {

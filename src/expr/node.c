@@ -103,13 +103,6 @@ nilas_status nl_expr_and(const nl_expr *a, const nl_expr *b, nl_expr **out, nila
     return NILAS_OK;
 }
 
-nilas_status nl_expr_or(const nl_expr *a, const nl_expr *b, nl_expr **out, nilas_error *err)
-{
-    *out = NULL;
-    if (a && b) NL_TRY_ALLOC(*out = nl_node_join_take(NL_NODE_OR, nl_expr_retain(a), nl_expr_retain(b)));
-    return NILAS_OK;
-}
-
 static bool add_ref(const nl_ref *ref, nl_field *parent)
 {
     for (const nl_field *step = ref->top; step; step = step == ref->leaf ? NULL : step->children[0]) {

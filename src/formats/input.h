@@ -50,9 +50,6 @@ nilas_status nl_input_open(nl_ctx *ctx, const char *const *locations, size_t cou
 nilas_status nl_input_read(nl_input *input, nl_stream **out, nilas_error *err);
 /* Whether the latest pass failed only because the types changed, so that another will get further. */
 bool nl_input_widened(const nl_input *input);
-/* Reads all the input now, so that no pass will widen: for --dry-run, and for callers that cannot start
- * again. No pass may be open. `out_rows` may be NULL. */
-nilas_status nl_input_settle(nl_input *input, uint64_t *out_rows, nilas_error *err);
 void nl_input_close(nl_input *input);
 
 #endif

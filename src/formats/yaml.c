@@ -282,20 +282,6 @@ nilas_status nl_yaml_text(const nl_yaml *map, const char *key, const char **out,
     return NILAS_OK;
 }
 
-nilas_status nl_yaml_integer(const nl_yaml *map, const char *key, int64_t min, int64_t max, int64_t *out,
-                             nilas_error *err)
-{
-    const nl_yaml *node = nl_yaml_get(map, key);
-    int64_t value = 0;
-    if (!node) return NILAS_OK;
-    NL_TRY(nl_yaml_expect(node, NL_YAML_TEXT, err));
-    if (!nl_parse_i64(nl_view_str(node->text), &value) || value < min || value > max)
-        return nl_yaml_fail(node, err, "'%s' must be a whole number from %lld to %lld, not '%.200s'", key,
-                            (long long)min, (long long)max, node->text);
-    *out = value;
-    return NILAS_OK;
-}
-
 nilas_status nl_yaml_choice(const nl_yaml *map, const char *key, const char *const *choices, int *out,
                             nilas_error *err)
 {

@@ -47,8 +47,6 @@ nilas_status nl_yaml_need(const nl_yaml *map, const char *key, const nl_yaml **o
 
 /* These read a member of `map`, and leave *out as it is when the key is absent. */
 nilas_status nl_yaml_text(const nl_yaml *map, const char *key, const char **out, nilas_error *err);
-nilas_status nl_yaml_integer(const nl_yaml *map, const char *key, int64_t min, int64_t max, int64_t *out,
-                             nilas_error *err);
 /* The index of the member's text in `choices`, which ends with NULL. */
 nilas_status nl_yaml_choice(const nl_yaml *map, const char *key, const char *const *choices, int *out,
                             nilas_error *err);

@@ -216,26 +216,6 @@ nilas_status nl_value_from_json(const nl_field *type, const json_t *json, nl_are
     return NILAS_OK;
 }
 
-json_t *nl_value_to_json(const nl_field *type, const nl_value *value)
-{
-    if (nl_value_is_null(value)) return json_null();
-    if (value->kind == NL_BOOL) return json_boolean(value->integer);
-    if (value->kind == NL_INT || value->kind == NL_LONG) return json_integer(value->integer);
-    if ((value->kind == NL_FLOAT || value->kind == NL_DOUBLE) && __builtin_isfinite(value->real))
-        return json_real(value->real);
-    nl_buf text = {0};
-    if (!is_hex_in_json(value->kind)) {
-        nl_buf_put_value(&text, type, value);
-    } else {
-        char *hex = nl_buf_extend(&text, 2 * value->bytes.len + 1);
-        if (hex) nl_hex_encode(value->bytes.data, value->bytes.len, hex);
-    }
-    const char *contents = nl_buf_cstr(&text);
-    json_t *json = text.failed ? NULL : nl_json_text(contents);
-    nl_buf_free(&text);
-    return json;
-}
-
 static bool integer_from_bound(nl_kind kind, nl_view bytes, int64_t *out)
 {
     const int64_t micros_a_day = 86400000000;

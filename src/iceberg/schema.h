@@ -9,7 +9,6 @@
 #define NL_FIELD_DELETE_PATH 2147483546
 #define NL_FIELD_DELETE_POS 2147483545
 #define NL_FIELD_ROW_ID 2147483540
-#define NL_FIELD_LAST_UPDATED 2147483539
 
 typedef struct nl_schema {
     int32_t id;
@@ -28,8 +27,6 @@ bool nl_type_promotes(const nl_field *from, const nl_field *to, int format_versi
 /* Single-value JSON, as in defaults, for a type that does not nest. Bytes are put in `arena`. */
 nilas_status nl_value_from_json(const nl_field *type, const json_t *json, nl_arena *arena, nl_value *out,
                                 nilas_error *err);
-/* NULL when memory ran out. */
-json_t *nl_value_to_json(const nl_field *type, const nl_value *value);
 
 /* The binary form of a bound. One written before a promotion is widened to `type`. *out borrows from
  * `bytes`. False when bytes.data is NULL or the length does not fit the type: treat the bound as unknown. */

@@ -20,7 +20,6 @@ typedef struct load_job {
     const char *folder;
     nl_load_options options; /* Its own copy. */
     json_t *summary;
-    json_t *properties;
     nl_field *columns;
     bool creates;
     bool reshapes;
@@ -67,7 +66,6 @@ static void free_job(void *arg)
     nl_metadata_release(job->written_for);
     nl_field_free(job->columns);
     json_decref(job->summary);
-    json_decref(job->properties);
     nl_arena_free(&job->arena);
     free(job);
 }
@@ -84,10 +82,8 @@ static load_job *new_job(nl_txn *txn, const char *name, const nl_load_options *g
         &job->name,        &options->key,          &options->order_by,     &options->delete_when,
         &options->exclude, &options->partition_by, &options->table_branch, &options->wap_id};
     for (size_t i = 0; i < NL_COUNT(texts); i++) *texts[i] = nl_arena_str(&job->arena, *texts[i]);
-    options->summary = job->summary = options->summary ? json_deep_copy(options->summary) : json_object();
-    options->properties = job->properties =
-        options->properties ? json_deep_copy(options->properties) : json_object();
-    if (!job->arena.failed && job->summary && job->properties) return job;
+    job->summary = json_object();
+    if (!job->arena.failed && job->summary) return job;
     free_job(job);
     return NULL;
 }

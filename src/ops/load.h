@@ -24,8 +24,6 @@ typedef struct nl_load_options {
     bool evolve;        /* The table may gain columns, wider types, another spec or a later version. */
     const char *table_branch;
     const char *wap_id;
-    const json_t *properties; /* Strings to set on the table, or NULL. */
-    const json_t *summary;    /* More strings for the snapshot's summary, or NULL. */
     /* Works out the schema and counts the rows, and changes nothing. */
     bool dry_run;
 } nl_load_options;

@@ -202,12 +202,7 @@ nilas_status nl_shape_table(nl_steps *steps, const char *folder, const nl_field 
 {
     NL_TRY(steps->table ? change(steps, columns, options, err)
                         : create(steps, folder, columns, options, err));
-    if (options->key) NL_TRY(remember_key(steps, options->key, err));
-    const char *key;
-    json_t *value;
-    json_object_foreach ((json_t *)options->properties, key, value)
-        NL_TRY(nl_steps_set_property(steps, key, json_string_value(value), err));
-    return NILAS_OK;
+    return options->key ? remember_key(steps, options->key, err) : NILAS_OK;
 }
 
 /* Whether some schema of `table` gives this id the same name and a type that holds the written one. */

@@ -108,16 +108,6 @@ bool nl_input_widened(const nl_input *input)
     return input->widened;
 }
 
-nilas_status nl_input_settle(nl_input *input, uint64_t *out_rows, nilas_error *err)
-{
-    uint64_t rows = 0;
-    NL_TRY(survey_all(input, err));
-    NL_TRY(lay_out(input, err));
-    for (size_t i = 0; i < input->files.list.len; i++) rows += input->files.list.items[i].rows;
-    if (out_rows) *out_rows = rows;
-    return NILAS_OK;
-}
-
 void nl_input_close(nl_input *input)
 {
     if (!input) return;

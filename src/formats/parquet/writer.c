@@ -234,11 +234,6 @@ uint64_t nl_parquet_writer_size(const nl_parquet_writer *writer)
     return sent + writer->described_groups.len + (uint64_t)((double)writer->buffered_bytes * ratio);
 }
 
-size_t nl_parquet_writer_buffered(const nl_parquet_writer *writer)
-{
-    return writer->buffered_bytes;
-}
-
 static nilas_status send_all_groups(nl_parquet_writer *writer, nilas_error *err)
 {
     if (writer->gathering && groups_encoding(writer)) NL_TRY(end_group(writer, err));
@@ -248,14 +243,6 @@ static nilas_status send_all_groups(nl_parquet_writer *writer, nilas_error *err)
     NL_TRY(send_group(writer, writer->gathering, err));
     free_group(writer->gathering);
     writer->gathering = NULL;
-    return NILAS_OK;
-}
-
-nilas_status nl_parquet_writer_flush(nl_parquet_writer *writer, nilas_error *err)
-{
-    NL_TRY(send_all_groups(writer, err));
-    NL_TRY(send_unsent(writer, err));
-    nl_buf_free(&writer->unsent);
     return NILAS_OK;
 }
 

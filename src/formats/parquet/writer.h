@@ -55,10 +55,6 @@ nilas_status nl_parquet_writer_open(nl_ctx *ctx, const nl_field *schema, const n
 nilas_status nl_parquet_write(nl_parquet_writer *writer, const nl_column *batch, nilas_error *err);
 /* An estimate of the file's size if it were finished now. */
 uint64_t nl_parquet_writer_size(const nl_parquet_writer *writer);
-/* The memory held by rows that have not reached the sink. */
-size_t nl_parquet_writer_buffered(const nl_parquet_writer *writer);
-/* Ends the row group and sends all that is buffered to the sink. */
-nilas_status nl_parquet_writer_flush(nl_parquet_writer *writer, nilas_error *err);
 /* Flushes and writes the footer. `out` may be NULL. */
 nilas_status nl_parquet_writer_finish(nl_parquet_writer *writer, nl_parquet_summary *out, nilas_error *err);
 void nl_parquet_writer_free(nl_parquet_writer *writer);
