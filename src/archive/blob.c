@@ -1,10 +1,12 @@
 #include "archive/blob.h"
 
 #include <inttypes.h>
+#define ZSTD_STATIC_LINKING_ONLY /* For the name of one setting. */
 #include <zstd.h>
 
 /* A frame must save this share of the bytes to be worth decoding at every read. */
 #define MIN_SAVING_DIVISOR 64
+#define PREFIX_STEP_BYTES 8192
 
 bool nl_blob_is_sane(const nl_blob *blob, uint32_t max_raw_len)
 {
@@ -56,6 +58,27 @@ nilas_status nl_blob_read_stored(nl_file *file, const nl_blob *blob, nl_buf *out
     return NILAS_OK;
 }
 
+/* Feeds the frame a little at a time, until enough has come out. */
+static bool decode_prefix(nl_blob_decoder *decoder)
+{
+    /* It spares a copy. Where zstd does not know it, the result is the same. */
+    ZSTD_DCtx_setParameter(decoder->zstd, ZSTD_d_stableOutBuffer, 1);
+    ZSTD_outBuffer out = {decoder->raw.data, decoder->raw.len, 0};
+    ZSTD_inBuffer in = {decoder->stored.data, 0, 0};
+    while (out.pos < decoder->enough && in.size < decoder->stored.len) {
+        in.size = NL_MIN(in.size + PREFIX_STEP_BYTES, decoder->stored.len);
+        if (ZSTD_isError(ZSTD_decompressStream(decoder->zstd, &out, &in))) return false;
+    }
+    decoder->raw.len = out.pos;
+    return out.pos >= decoder->enough;
+}
+
+static bool decode_whole(nl_blob_decoder *decoder)
+{
+    return ZSTD_decompressDCtx(decoder->zstd, decoder->raw.data, decoder->raw.len, decoder->stored.data,
+                               decoder->stored.len) == decoder->raw.len;
+}
+
 static nilas_status decode(nl_blob_decoder *decoder, nl_file *file, const nl_blob *blob, nilas_error *err)
 {
     if (blob->stored_len == blob->raw_len) return nl_blob_read_stored(file, blob, &decoder->raw, err);
@@ -63,9 +86,8 @@ static nilas_status decode(nl_blob_decoder *decoder, nl_file *file, const nl_blo
     decoder->raw.len = 0;
     if (!decoder->zstd) decoder->zstd = ZSTD_createDCtx();
     NL_TRY_ALLOC(decoder->zstd && nl_buf_extend(&decoder->raw, blob->raw_len));
-    size_t len = ZSTD_decompressDCtx(decoder->zstd, decoder->raw.data, blob->raw_len, decoder->stored.data,
-                                     decoder->stored.len);
-    if (len != blob->raw_len) return damaged(file, blob, "are not a zstd frame of the stated size", err);
+    if (!(decoder->enough ? decode_prefix(decoder) : decode_whole(decoder)))
+        return damaged(file, blob, "are not a zstd frame of the stated size", err);
     return NILAS_OK;
 }
 

@@ -47,6 +47,9 @@ typedef struct nl_blob_decoder {
     nl_buf stored;
     nl_buf raw;
     nl_blob held;
+    /* If set, decoding may stop after this many bytes, and the view may end there. For a decoder's one use.
+     */
+    size_t enough;
 } nl_blob_decoder;
 
 /* The checked content, good until the decoder's next use. */

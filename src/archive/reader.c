@@ -183,6 +183,9 @@ static nilas_status read_pieces(nl_ctx *ctx, piece_task *tasks, uint64_t start, 
     size_t last = (size_t)((end - 1) / NL_BLOCK_BYTES);
     if (next == last) { /* Starting threads would take longer than this does. */
         tasks->piece = next;
+        /* A small file has a hash of its own, so the rest of its block need not be decoded. */
+        if (!nl_arc_entry_is_large(tasks->entry))
+            tasks->decoder.enough = tasks->entry->place->offset + tasks->entry->size;
         NL_TRY(run_piece(tasks, err));
         return write_piece(tasks, start, end, sink, err);
     }
