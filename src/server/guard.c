@@ -53,6 +53,12 @@ nilas_status nl_guard_update(nl_request *request, const json_t *update, nilas_er
         const char *path = nl_json_str(json_object_get(update, PATHS[i][0]), PATHS[i][1], NULL);
         if (path) NL_TRY(nl_guard_location(request, path, NULL, err));
     }
+    /* A snapshot of format 1 may name its manifests in place of a list. */
+    const json_t *manifests = json_object_get(json_object_get(update, "snapshot"), "manifests");
+    for (size_t i = 0; i < json_array_size(manifests); i++) {
+        const char *path = json_string_value(json_array_get(manifests, i));
+        if (path) NL_TRY(nl_guard_location(request, path, NULL, err));
+    }
     return nl_guard_properties(request, json_object_get(update, "updates"), err);
 }
 

@@ -279,3 +279,16 @@ def test_clients_of_a_copied_warehouse_write_to_the_copy(nilas, tmp_path):
     copy = shutil.copytree(nilas.warehouse, tmp_path / "copy")
     with Server(replace(nilas, warehouse=copy)) as server:
         assert Path(server.get(T)["metadata"]["location"]).is_relative_to(copy)
+
+
+def test_a_snapshot_that_names_its_manifests_is_kept_inside_the_storage(server, tmp_path):
+    created = server.create_table("t", properties={"format-version": "1"})
+    folder = created["metadata"]["location"]
+    commit = add_snapshot(folder, 7)
+    snapshot = commit["updates"][0]["snapshot"]
+    del snapshot["manifest-list"], snapshot["sequence-number"]
+    snapshot["manifests"] = [f"{folder}/metadata/m.avro", str(tmp_path / "elsewhere.avro")]
+    assert "elsewhere.avro lies outside" in server.refuses(403, "POST", table_path("t"), commit)["message"]
+    assert server.get(table_path("t"))["metadata-location"] == created["metadata-location"]
+    snapshot["manifests"].pop()
+    assert server.post(table_path("t"), commit)["metadata"]["current-snapshot-id"] == 7
