@@ -47,15 +47,23 @@ class Options(ctypes.Structure):
 
     def __init__(self, **members: object) -> None:
         super().__init__(ctypes.sizeof(self))
-        known = {field[0] for field in type(self)._fields_}
+        known = dict(type(self)._fields_)
         for name, value in members.items():
             if name not in known:
                 raise TypeError(f"unexpected option {name!r}; the options are {', '.join(sorted(known))}")
-            if value is not None:
-                setattr(self, name, ctypes.pointer(value) if isinstance(value, Options) else _encode(value))
+            if isinstance(value, Options):
+                setattr(self, name, ctypes.pointer(value))
+            elif value is not None:
+                setattr(
+                    self,
+                    name,
+                    _encode(value) if known[name] is c_char_p or isinstance(value, list) else value,
+                )
 
 
 def _encode(value: object) -> Any:
+    if isinstance(value, int):  # ctypes would take it for the address of a string.
+        raise TypeError(f"expected a str, not the {type(value).__name__} {value}")
     if isinstance(value, (str, os.PathLike)):
         encoded = (
             os.fsencode(value) if isinstance(value, os.PathLike) else value.encode(errors="surrogateescape")

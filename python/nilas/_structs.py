@@ -4,8 +4,8 @@ from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint32
 
 from nilas._ffi import Options
 
-BRANCH = 1
-TAG = 2
+BRANCH = c_int(1)
+TAG = c_int(2)
 
 _Strings = POINTER(c_char_p)
 

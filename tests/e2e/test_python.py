@@ -121,6 +121,17 @@ def test_what_iceberg_cannot_hold_is_refused_by_column(lake):
     assert lake.tables() == []
 
 
+def test_a_number_in_place_of_a_name_is_refused(lake):
+    for attempt in (
+        lambda: lake.tag(2026),
+        lambda: lake.load("db.t", numbers(1), once=2026),
+        lambda: lake.merge("main", ours=[2026]),
+    ):
+        with pytest.raises(TypeError, match="expected a str, not the int 2026"):
+            attempt()
+    assert (lake.tables(), lake.tags()) == ([], [])
+
+
 def test_the_index_of_a_pandas_frame_is_stored_only_if_named(lake):
     frame = pandas.DataFrame({"id": [1, 2, 3, 4], "name": list("abcd")}).iloc[[3, 0, 1]]
     lake.load("db.t", frame)
