@@ -85,6 +85,15 @@ int32_t nl_field_max_id(const nl_field *root);
 void nl_field_assign_ids(nl_field *root, int32_t *last_id);
 /* The same kinds and sizes, and the same names of struct members; ids and `required` are ignored. */
 bool nl_field_same_type(const nl_field *a, const nl_field *b);
+
+static inline void nl_field_take_type(nl_field *field, const nl_field *flat)
+{
+    field->kind = flat->kind;
+    field->precision = flat->precision;
+    field->scale = flat->scale;
+    field->length = flat->length;
+}
+
 /* The same in every member, at every depth. */
 bool nl_field_equal(const nl_field *a, const nl_field *b);
 

@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #define ALIGNMENT 16
-#define MIN_BLOCK_BYTES ((size_t)1024)
+/* With its header, the most that glibc serves as a small request. A larger one first sweeps its free lists.
+ */
+#define MIN_BLOCK_BYTES ((size_t)976)
 #define MAX_BLOCK_BYTES ((size_t)1 << 20)
 
 typedef struct nl_arena_block {

@@ -4,6 +4,23 @@
 #include <stdio.h>
 #include <string.h>
 
+/* A signed URL is a credential, and any layer may quote one as a file's name. */
+static void hide_signatures(char *text)
+{
+    static const char *const names[] = {
+        "sig=", "Signature=", "X-Amz-Signature=", "X-Amz-Security-Token=", "X-Goog-Signature="};
+    for (char *at = strchr(text, '?'); at; at = strpbrk(at + 1, "?&")) {
+        for (size_t i = 0; i < NL_COUNT(names); i++) {
+            if (strncasecmp(at + 1, names[i], strlen(names[i])) != 0) continue;
+            char *value = at + 1 + strlen(names[i]);
+            size_t len = strcspn(value, "&: '\"`\001\002\003");
+            if (!len) continue;
+            *value = '*';
+            memmove(value + 1, value + len, strlen(value + len) + 1);
+        }
+    }
+}
+
 void nl_error_set(nilas_error *err, nilas_status status, const char *format, ...)
 {
     if (!err) return;
@@ -13,6 +30,7 @@ void nl_error_set(nilas_error *err, nilas_status status, const char *format, ...
     va_start(args, format);
     nl_format_advice(text, sizeof text, format, args);
     va_end(args);
+    hide_signatures(text);
     memcpy(err->message, text, strlen(text) + 1);
     err->status = status;
 }
@@ -48,4 +66,5 @@ void nl_error_append(nilas_error *err, const char *format, ...)
     va_start(args, format);
     nl_format_advice(err->message + len, sizeof err->message - len, format, args);
     va_end(args);
+    hide_signatures(err->message);
 }

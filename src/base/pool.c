@@ -13,7 +13,7 @@
  * 4. A thread that waits for a task which has not started runs it itself, and otherwise waits only for tasks
  *    that are running. So nesting cannot deadlock, and everything still works when no thread can be made.
  * 5. A worker starts a task only while fewer than ctx->threads of that pipeline are running, and never if
- *    that is 1.
+ *    that is 1. An owner that has joined in counts as running one at all times.
  *
  * Workers serve the newest pipeline first, which finishes nested work before more is begun. They never exit.
  */
@@ -42,6 +42,8 @@ struct nl_pipeline {
     task *unstarted; /* It, and all after it. The pipeline is on the ready list while this is set. */
     size_t len;
     int running;
+    bool joined;
+    bool owner_runs; /* One of those that are running. */
     pthread_cond_t task_done;
     nl_pipeline *next_ready;
 };
@@ -88,13 +90,18 @@ static void run_next(nl_pipeline *pipeline)
     pthread_cond_signal(&pipeline->task_done);
 }
 
+static bool has_room(const nl_pipeline *pipeline)
+{
+    int busy = pipeline->running + (pipeline->joined && !pipeline->owner_runs);
+    return pipeline->ctx->threads > 1 && busy < pipeline->ctx->threads;
+}
+
 static void *work(void *unused)
 {
     pthread_mutex_lock(&pool.lock);
     for (;;) {
         nl_pipeline *pipeline = pool.ready;
-        while (pipeline && (pipeline->ctx->threads == 1 || pipeline->running >= pipeline->ctx->threads))
-            pipeline = pipeline->next_ready;
+        while (pipeline && !has_room(pipeline)) pipeline = pipeline->next_ready;
         if (pipeline)
             run_next(pipeline);
         else
@@ -149,6 +156,11 @@ nl_pipeline *nl_pipeline_new(nl_ctx *ctx)
     return pipeline;
 }
 
+void nl_pipeline_join_in(nl_pipeline *pipeline)
+{
+    pipeline->joined = true;
+}
+
 nilas_status nl_pipeline_push(nl_pipeline *pipeline, nl_task_fn fn, void *arg, nilas_error *err)
 {
     task *job = calloc(1, sizeof *job);
@@ -168,8 +180,9 @@ nilas_status nl_pipeline_push(nl_pipeline *pipeline, nl_task_fn fn, void *arg, n
         pool.ready = pipeline;
     }
     if (threads > 1 && pool.workers < threads) add_worker();
+    bool wake = pipeline->joined ? has_room(pipeline) : threads > 1;
     pthread_mutex_unlock(&pool.lock);
-    if (threads > 1) pthread_cond_signal(&pool.work);
+    if (wake) pthread_cond_signal(&pool.work);
     return NILAS_OK;
 }
 
@@ -184,10 +197,12 @@ nilas_status nl_pipeline_pop(nl_pipeline *pipeline, void **out_arg, nilas_error 
     *out_arg = job ? job->arg : NULL;
     if (!job) return NILAS_OK;
     pthread_mutex_lock(&pool.lock);
-    if (pipeline->unstarted == job) {
+    while (pipeline->unstarted == job || (pipeline->joined && pipeline->unstarted && !job->done)) {
+        pipeline->owner_runs = true;
         run_next(pipeline);
+        pipeline->owner_runs = false;
         /* A worker may have gone to sleep because this thread filled the pipeline's share. */
-        if (pipeline->unstarted) pthread_cond_signal(&pool.work);
+        if (pipeline->unstarted && has_room(pipeline)) pthread_cond_signal(&pool.work);
     }
     while (!job->done) pthread_cond_wait(&pipeline->task_done, &pool.lock);
     pipeline->oldest = job->next;

@@ -26,6 +26,9 @@ typedef struct nl_pipeline nl_pipeline;
 
 /* NULL when memory ran out. */
 nl_pipeline *nl_pipeline_new(nl_ctx *ctx);
+/* For a user that computes between its calls, and seldom blocks: it counts as one of ctx->threads, and runs
+ * later tasks while it would wait. Call it before the first push. */
+void nl_pipeline_join_in(nl_pipeline *pipeline);
 /* On failure `arg` was not taken. */
 nilas_status nl_pipeline_push(nl_pipeline *pipeline, nl_task_fn fn, void *arg, nilas_error *err);
 /* Tasks pushed and not yet popped. */

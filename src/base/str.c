@@ -165,11 +165,11 @@ void nl_hex_encode(const void *data, size_t len, char *out)
     *out = 0;
 }
 
+/* Without a branch, which the digits of a hash would defeat. */
 static int hex_digit(int c)
 {
-    c = fold(c);
-    if (c >= '0' && c <= '9') return c - '0';
-    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+    int valid = ((unsigned)c - '0' < 10) | (((unsigned)c | 0x20) - 'a' < 6);
+    return ((c & 15) + (c >> 6 & 1) * 9) | (valid - 1);
 }
 
 bool nl_hex_decode(nl_view text, uint8_t *out)

@@ -168,6 +168,18 @@ static nilas_status square(void *arg, nilas_error *err)
     return *number == 49 ? nl_fail(err, NILAS_IO, "seven") : NILAS_OK;
 }
 
+static void only_hex_digits_decode(void **state)
+{
+    static const char digits[] = "0123456789abcdef0123456789ABCDEF";
+    for (int c = 0; c < 256; c++) {
+        const char *known = c ? strchr(digits, c) : NULL;
+        uint8_t text[] = {(uint8_t)c, '7'};
+        uint8_t byte = 0;
+        assert_int_equal(nl_hex_decode(nl_view_of(text, 2), &byte), known != NULL);
+        if (known) assert_int_equal(byte, (known - digits) % 16 * 16 + 7);
+    }
+}
+
 static void pipelines_give_results_in_order(void **state)
 {
     nl_ctx ctx = {.threads = 3};
@@ -185,6 +197,40 @@ static void pipelines_give_results_in_order(void **state)
     }
     assert_int_equal(nl_pipeline_len(pipeline), 20);
     nl_pipeline_free(pipeline, free);
+}
+
+typedef struct crowd {
+    atomic_int inside;
+    atomic_int most;
+    atomic_int done;
+} crowd;
+
+static nilas_status linger(void *arg, nilas_error *err)
+{
+    crowd *all = arg;
+    int now = ++all->inside;
+    for (int most = all->most; now > most && !atomic_compare_exchange_weak(&all->most, &most, now);) {
+    }
+    nilas_status status = nl_ctx_sleep(&(nl_ctx){.threads = 1}, 1, err);
+    all->inside--;
+    all->done++;
+    return status;
+}
+
+static void an_owner_that_joins_in_counts_as_a_thread(void **state)
+{
+    nl_ctx ctx = {.threads = 2};
+    crowd all = {0};
+    nl_pipeline *pipeline = nl_pipeline_new(&ctx);
+    nl_pipeline_join_in(pipeline);
+    for (int i = 0; i < 40; i++) assert_int_equal(nl_pipeline_push(pipeline, linger, &all, NULL), NILAS_OK);
+    while (all.done < 10) nl_ctx_sleep(&ctx, 1, NULL);
+    assert_int_equal(all.most, 1);
+    for (void *arg = NULL; nl_pipeline_len(pipeline);)
+        assert_int_equal(nl_pipeline_pop(pipeline, &arg, NULL), NILAS_OK);
+    assert_int_equal(all.done, 40);
+    assert_in_range(all.most, 1, 2);
+    nl_pipeline_free(pipeline, NULL);
 }
 
 static void the_pool_works_after_a_fork(void **state)
@@ -211,7 +257,9 @@ int main(void)
         cmocka_unit_test(text_is_checked_and_encoded),
         cmocka_unit_test(deep_json_is_refused),
         cmocka_unit_test(loops_nest_fail_and_cancel),
+        cmocka_unit_test(only_hex_digits_decode),
         cmocka_unit_test(pipelines_give_results_in_order),
+        cmocka_unit_test(an_owner_that_joins_in_counts_as_a_thread),
         cmocka_unit_test(the_pool_works_after_a_fork),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
