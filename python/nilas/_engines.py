@@ -29,6 +29,12 @@ _MOST_FILES = 256
 _LEAST_BYTES = 1 << 20
 # One statement that leaves nothing behind in its database.
 _QUERY = re.compile(r"[\s(]*(select|from|with)\b[^;]*;?\s*")
+# It asks what tables there are.
+_LISTING = re.compile(r"\bshow\s+(all\s+)?tables\b|\binformation_schema\b|\bduckdb_(views|columns)\b")
+# DuckDB takes no views there, so such a table goes by its last name alone.
+_OWN_SCHEMAS = {"information_schema", "pg_catalog"}
+# Statements whose whole effect is on DuckDB's own database.
+_PASSING = {"CREATE", "ALTER", "DROP", "INSERT", "UPDATE", "DELETE", "MERGE_INTO", "SET"}
 
 
 class _Source(pyarrow.dataset.Dataset):
@@ -48,7 +54,7 @@ class _Source(pyarrow.dataset.Dataset):
             try:
                 return _Scanner(self._table.scan(columns, where=where).to_batches())
             except InvalidError:
-                pass  # Such as a date past the year 9999. Any other cause comes up again below.
+                pass  # A filter that `where` cannot say. Any other cause comes up again below.
         everything = self._table.scan().to_batches()
         return pyarrow.dataset.Scanner.from_batches(everything, columns=columns, filter=filter)
 
@@ -89,6 +95,34 @@ class _View(NamedTuple):
     """What follows FROM."""
     columns: str = ""
     """Those of a source, which DuckDB remembers."""
+
+
+def _view_of(name: str, source: _Source) -> _View:
+    """DuckDB cuts instants to microseconds, yet its filters would meet the nanoseconds. A list keeps them out."""
+    rows = f"temp.main.{quote(name)}"
+    cut = [quote(field.name) for field in source.schema if "timestamp[ns, tz=" in str(field.type)]
+    if cut:
+        rows += f" SELECT * REPLACE ({', '.join(f'[{column}][1] AS {column}' for column in cut)})"
+    return _View(rows, source.schema.to_string(truncate_metadata=False))
+
+
+def _refuse_passing(query: str) -> None:
+    import duckdb
+
+    kinds = {statement.type.name for statement in duckdb.extract_statements(query)}
+    if kinds and kinds <= _PASSING:
+        raise InvalidError(
+            "this would have no effect, since `sql` only reads and keeps nothing between calls: change a table "
+            "with `load` or `delete`, and put a view or a setting in the same call as its query, before a `;`"
+        )
+
+
+def _refuse_twins(places: Mapping[str, tuple[str, str]]) -> None:
+    seen: dict[tuple[bytes, ...], str] = {}
+    for name, place in places.items():
+        twin = seen.setdefault(tuple(part.encode().lower() for part in place), name)
+        if twin != name:
+            raise InvalidError(f"DuckDB cannot tell {twin} from {name}; rename one, or read them with `scan`")
 
 
 class Database:
@@ -163,7 +197,12 @@ def sql(
 ) -> tuple[Any, Database | None]:
     """Each table whose last name occurs in the query becomes a view. Also gives the database to share next."""
     lowered = query.lower()
-    places = {name: place for name in names if _is_named((place := _split(name))[1], lowered)}
+    lists = _LISTING.search(lowered) is not None
+    only_reads = _QUERY.fullmatch(lowered) is not None and not lists
+    if not only_reads:
+        _refuse_passing(query)
+    places = {name: place for name in names if _is_named((place := _split(name))[1], lowered) or lists}
+    _refuse_twins(places)
     namesakes = Counter(last.lower() for _, last in places.values())
     views, sources = {}, {}
     for name, (namespace, last) in places.items():
@@ -172,12 +211,12 @@ def sql(
             view = _View(rows)
         else:
             source = sources[f"nilas source {name}"] = _Source(table)
-            view = _View(
-                f"temp.main.{quote(f'nilas source {name}')}", source.schema.to_string(truncate_metadata=False)
-            )
-        for schema in {namespace or "main", *(["main"] if namesakes[last.lower()] == 1 else [])}:
+            view = _view_of(f"nilas source {name}", source)
+        for schema in {
+            namespace or "main",
+            *(["main"] if namesakes[last.lower()] == 1 else []),
+        } - _OWN_SCHEMAS:
             views[schema, last] = view
-    only_reads = _QUERY.fullmatch(lowered) is not None
     connection = shared.connect(lowered, views, sources) if shared and only_reads else None
     if connection is None:
         database = Database(threads)

@@ -2,6 +2,7 @@
 the form in which it is pickled, and whatever is not known there is left to that library."""
 
 import ctypes
+import datetime
 import io
 import json
 import math
@@ -36,10 +37,28 @@ class _Untranslatable(Exception):
 _UNKNOWN_FORM = (_Untranslatable, LookupError, TypeError, ValueError, RecursionError, pa.ArrowException)
 
 
+_NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_NANOS_IN_A_DAY = 86_400 * 10**9
+_DAYS_IN_400_YEARS = 146_097
+
+
 def text_of(value: str) -> str:
     if "\0" in value:
         raise _Untranslatable
     return "'" + value.replace("'", "''") + "'"
+
+
+def _day(days: int) -> str:
+    """Of any year, since DuckDB's `infinity` is the last day that its type can hold."""
+    cycles, days = divmod(days, _DAYS_IN_400_YEARS)
+    day = datetime.date(1970, 1, 1) + datetime.timedelta(days)
+    year = day.year + 400 * cycles
+    return f"{year:{'04' if 0 <= year <= 9999 else '+05'}}-{day:%m-%d}"
+
+
+def _time(nanos: int) -> str:
+    """DuckDB's 24:00 is after every time in microseconds, and so is the day's last nanosecond."""
+    return str(pa.scalar(min(nanos, _NANOS_IN_A_DAY - 1), pa.time64("ns")).cast(pa.string()))
 
 
 def _literal(scalar: Any) -> str:
@@ -47,10 +66,15 @@ def _literal(scalar: Any) -> str:
     if not scalar.is_valid or pa.types.is_nested(kind) or pa.types.is_duration(kind):
         raise _Untranslatable
     if pa.types.is_timestamp(kind):
-        scalar = scalar.cast(pa.timestamp(kind.unit))
-    if pa.types.is_temporal(kind):
-        return text_of(scalar.cast(pa.string()).as_py())
+        days, nanos = divmod(scalar.value * _NANOS[kind.unit], _NANOS_IN_A_DAY)
+        return text_of(f"{_day(days)} {_time(nanos)}")
+    if pa.types.is_date32(kind):
+        return text_of(_day(scalar.value))
+    if pa.types.is_time(kind):
+        return text_of(_time(scalar.value * _NANOS[kind.unit]))
     value = scalar.as_py()
+    if isinstance(value, str) and "\0" in value:
+        value = value.encode()
     if isinstance(value, bytes):
         return f"X'{value.hex()}'"
     if isinstance(value, float) and not math.isfinite(value):
@@ -66,6 +90,11 @@ def _literal(scalar: Any) -> str:
 
 def _listed(values: Any) -> str:
     return f"IN ({', '.join(map(_literal, values))})"
+
+
+def _joined(left: str, join: str, right: str, within: str | None) -> str:
+    """A chain gets one pair of brackets, since they may nest only so deep."""
+    return f"{left} {join} {right}" if join == within else f"({left} {join} {right})"
 
 
 def _metadata(schema: Any) -> Iterator[tuple[str, str]]:
@@ -109,12 +138,13 @@ class _ArrowReader:
         depth = int(self._take("nested_field_ref")) if self._words[-1][0] == "nested_field_ref" else 1
         return ".".join(quote(self._take("field_ref")) for _ in range(depth))
 
-    def condition(self) -> str:
+    def condition(self, within: str | None = None) -> str:
         if self._words[-1][0] == "literal":
             return _literal(self._cell("literal"))
         name = self._take("call")
         if name in _ARROW_JOINS:
-            text = f"({self.condition()} {_ARROW_JOINS[name]} {self.condition()})"
+            join = _ARROW_JOINS[name]
+            text = _joined(self.condition(join), join, self.condition(join), within)
         elif name == "invert":
             text = f"NOT ({self.condition()})"
         elif name in _ARROW_SIGNS:
@@ -194,13 +224,13 @@ class _PolarsReader:
             return f"({low} AND {high})"
         return f"{name} {_POLARS_TESTS[test]}"
 
-    def condition(self, node: Any) -> str:
+    def condition(self, node: Any, within: str | None = None) -> str:
         import polars
 
         if "BinaryExpr" in node:
             left, name, right = (node["BinaryExpr"][part] for part in ("left", "op", "right"))
-            if name in _POLARS_JOINS:
-                return f"({self.condition(left)} {_POLARS_JOINS[name]} {self.condition(right)})"
+            if join := _POLARS_JOINS.get(name):
+                return _joined(self.condition(left, join), join, self.condition(right, join), within)
             return self._comparison(left, _POLARS_SIGNS[name], right)
         if "Function" in node and "StructExpr" not in node["Function"]["function"]:
             return self._call(node["Function"]["function"], node["Function"]["input"])

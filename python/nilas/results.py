@@ -363,12 +363,7 @@ class Login(TypedDict):
     changed: bool
 
 
-class _Labels(TypedDict, total=False):
-    meta: dict[str, str]
-    message: str | None
-
-
-class ArchiveInfo(_Labels):
+class ArchiveInfo(TypedDict):
     id: str
     files: int
     folders: int
@@ -380,6 +375,8 @@ class ArchiveInfo(_Labels):
     signed: bool
     signed_by: str | None
     profile: dict[str, Any]
+    meta: dict[str, str]
+    message: str | None
 
 
 class _Update(TypedDict, total=False):

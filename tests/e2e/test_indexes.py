@@ -1,5 +1,6 @@
 """The Bloom filters and page indexes that nilas writes. Other engines use them, and lose no row by them."""
 
+import hashlib
 import random
 import struct
 import zlib
@@ -14,6 +15,7 @@ import pytest
 
 from support import engines, indexed, tables
 from support.package import import_nilas
+from support.paths import ROOT
 
 package = import_nilas()
 
@@ -92,14 +94,38 @@ def test_a_random_key_is_found_by_the_filters_of_its_pages(lake, tmp_path):
     with pytest.raises(OSError, match="checksum"):
         find(0)
 
-    # Filters that are damaged, or of a later version, are not believed.
-    later = struct.pack("<3I", 2, pages, size) + bytes(pages * size)
-    for forged in (
-        whole[start + 4 : start + 20] + bytes(pages * size),
-        struct.pack("<I", zlib.crc32(later)) + later,
-    ):
-        path.write_bytes(whole[: start + 4] + forged + whole[end:])
-        assert find(7, ROWS - 1) == [7, ROWS - 1]
+    # Filters that are damaged are not believed.
+    path.write_bytes(whole[: start + 20] + bytes(pages * size) + whole[end:])
+    assert find(7, ROWS - 1) == [7, ROWS - 1]
+
+
+def test_stored_page_filters_are_used_and_those_of_a_later_version_passed_over(tmp_path):
+    whole = (ROOT / "tests/fixtures/page-filters/version-1.parquet").read_bytes()
+    names = [hashlib.sha256(b"%d" % n).hexdigest()[:16] for n in range(320)]
+    start = whole.index(b"NLPF")
+    version, pages, size = struct.unpack_from("<3I", whole, start + 8)
+    assert (version, pages) == (1, 10)
+
+    def with_empty_filters(version):
+        filters = struct.pack("<3I", version, pages, size) + bytes(pages * size)
+        return (
+            whole[: start + 4]
+            + struct.pack("<I", zlib.crc32(filters))
+            + filters
+            + whole[start + 8 + len(filters) :]
+        )
+
+    def found(content):
+        (tmp_path / "t.parquet").write_bytes(content)
+        table = package.read_table(tmp_path / "t.parquet")
+        return [
+            n for name in names for n in table.scan("n", where=f"name = '{name}'").to_arrow()["n"].to_pylist()
+        ]
+
+    assert found(whole) == list(range(320))
+    assert found(with_empty_filters(1)) == []
+    assert found(with_empty_filters(2)) == list(range(320))
+    assert pq.read_table(tmp_path / "t.parquet")["name"].to_pylist() == names
 
 
 def test_a_damaged_offset_index_leads_to_no_wrong_row(lake, tmp_path):

@@ -30,6 +30,7 @@ SAVED = {
     "excel.txt": GERMAN.encode("utf-16"),
     "ansi.csv": GERMAN.encode("cp1252"),
     "members.csv.gz": gzip.compress(CLEAN.encode()[:30]) + gzip.compress(CLEAN.encode()[30:]),
+    "padded.csv.gz": gzip.compress(CLEAN.encode()) + bytes(1000),
     "unnamed": zstandard.compress(JSONL.encode("utf-16-le")),
     "array.json": json.dumps(ROWS, indent=2).encode(),
 }
@@ -51,6 +52,18 @@ def test_saved_copies_make_and_extend_a_table(nilas, name):
     nilas("load", "db.t", "-", input=SAVED[name])
     assert nilas.rows("db.t") == ROWS * 2
     assert list(types(nilas, "db.t").values()) == ["long", "string", "string", "double", "date"]
+
+
+@pytest.mark.parametrize("row", [3, 90_000])
+def test_a_bad_row_of_a_damaged_gzip_file_is_put_down_to_the_damage(nilas, row):
+    text = "id,name\n" + "".join(f"{i},n{i}\n" for i in range(200_000))
+    stored = gzip.compress(text.encode(), compresslevel=0)
+    cell = f"\n{row},".encode()
+    damaged = nilas.file("a.csv.gz", stored.replace(cell, cell[:-1] + b"-"))
+    said = nilas.fails("load", "db.t", damaged)
+    assert "a.csv.gz: cannot unpack this gzip file: incorrect data check" in said and "ragged" not in said
+    sound = nilas.file("b.csv.gz", gzip.compress(text.encode().replace(cell, cell[:-1] + b"-")))
+    assert f"b.csv.gz, line {row + 2}:" in nilas.fails("load", "db.t", sound)
 
 
 def test_late_values_widen_from_a_pipe(nilas):

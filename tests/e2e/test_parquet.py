@@ -264,10 +264,14 @@ def test_words_that_differ_in_little_keep_their_own_dictionary_entries(store):
     assert path.read_bytes() == store(table, env=PORTABLE).read_bytes()
 
 
-def test_a_file_of_hundreds_of_columns_keeps_its_rows_in_order(store):
-    ids = pa.array(range(50_000))
-    table = pa.table({f"c{i}": ids for i in range(200)})
-    assert_same(store(table, row_group_size=24_000, use_dictionary=False, compression="none"), table)
+@pytest.mark.parametrize("page_rows", [10_000, 24_000])
+def test_a_file_of_hundreds_of_columns_keeps_its_rows_in_order(store, page_rows):
+    ids = pa.array(range(50_200))
+    holes = pa.array([None if 100 < i < 9000 else i for i in range(50_000)])
+    columns = {f"c{i}": ids.slice(i, 50_000) for i in range(200)}
+    table = pa.table({**columns, "holes": holes, "text": holes.cast(pa.string())})
+    layout = {"row_group_size": 24_000, "max_rows_per_page": page_rows}
+    assert_same(store(table, use_dictionary=False, compression="none", **layout), table)
 
 
 def test_statistics_are_those_that_pyarrow_finds(rewrite):

@@ -195,7 +195,7 @@ def test_duckdb_notices_damage_in_the_files_that_it_reads(lake, scans):
 def test_queries_leave_nothing_for_each_other(lake):
     lake.load("a.t", pa.table({"n": [1]}))
     assert lake.sql("FROM t").fetchall() == [(1,)]
-    lake.sql("CREATE TABLE kept AS FROM t; DROP VIEW t")
+    assert lake.sql("CREATE TABLE kept AS FROM t; DROP VIEW t; FROM kept").fetchall() == [(1,)]
     with pytest.raises(duckdb.CatalogException):
         lake.sql("FROM kept")
     lake.sql("SELECT 5 AS n").create("later")
@@ -206,6 +206,78 @@ def test_queries_leave_nothing_for_each_other(lake):
     lake.load("b.t", pa.table({"n": [3]}))
     with pytest.raises(duckdb.CatalogException):
         lake.sql("FROM t")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE TABLE a.u AS FROM a.t",
+        "CREATE VIEW v AS FROM t; DROP VIEW t",
+        "DELETE FROM a.t",
+        "SET TimeZone = 'CET'",
+    ],
+)
+def test_a_statement_that_would_change_nothing_is_refused(lake, statement):
+    lake.load("a.t", pa.table({"n": [1]}))
+    with pytest.raises(nl.InvalidError, match="no effect"):
+        lake.sql(statement)
+
+
+def test_sql_exports_and_lists_the_tables(lake, tmp_path):
+    for name in ("a.t", "b.t", "b.u", "pg_catalog.v"):
+        lake.load(name, pa.table({"n": [1]}))
+    lake.sql(f"CREATE VIEW w AS FROM u, v; COPY (SELECT count(*) AS c FROM w) TO '{tmp_path}/out.csv'")
+    assert (tmp_path / "out.csv").read_text() == "c\n1\n"
+    assert {"u", "v"} <= {name for (name,) in lake.sql("SHOW TABLES").fetchall()}
+    listing = (
+        "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema < 'c' ORDER BY ALL"
+    )
+    assert lake.sql(listing).fetchall() == [("a", "t"), ("b", "t"), ("b", "u")]
+    with lake.transaction() as txn:
+        txn.drop_table("b.u")
+    assert lake.sql(listing).fetchall() == [("a", "t"), ("b", "t")]
+
+
+def test_sql_names_the_tables_that_differ_only_in_case(lake):
+    for name in ("a.t", "A.T", "a.é", "a.É"):
+        lake.load(name, pa.table({"name": [name]}))
+    assert lake.sql("FROM a.é, a.É").fetchall() == [("a.é", "a.É")]
+    with pytest.raises(nl.InvalidError, match=r"A\.T from a\.t"):
+        lake.sql("FROM a.t")
+
+
+def test_constants_at_the_ends_of_their_types_are_pushed_down_too(lake, scans):
+    """PyArrow, which gets what is not, has another order for NaN."""
+    at = dt.datetime(1969, 12, 31, 23, 59, 59, 999_999)
+    row = {"x": float("nan"), "day": at.date(), "ts": at, "clock": at.time(), "s": "b", "n": 0}
+    lake.load("db.t", pa.Table.from_pylist([row]))
+    for where, count in [
+        ("day < 'infinity' AND day > '-infinity'", 1),
+        ("day > '12000-01-01'", 0),
+        ("day > '0044-03-15 (BC)' AND day <= '1969-12-31'", 1),
+        ("ts < 'infinity' AND ts > '-infinity'", 1),
+        (f"ts = '{at}'", 1),
+        ("clock < '24:00:00'", 1),
+        ("clock = '24:00:00'", 0),
+        ("s < 'b' || chr(0)", 1),
+        (" AND ".join(f"n <> {n}" for n in range(1, 150)), 1),
+    ]:
+        scans.clear()
+        assert lake.sql(f"SELECT count(*) FROM t WHERE x > 0 AND {where}").fetchall() == [(count,)], where
+        assert [pushed is not None for _, pushed in scans] == [True], where
+
+
+def test_sql_filters_instants_as_duckdb_shows_them(lake):
+    instants = pa.array([-1500, -1, 0, 999, 1000, 1500, None], pa.timestamp("ns", "UTC"))
+    rows = pa.table({"id": range(7), "z": instants, "s": pa.StructArray.from_arrays([instants], ["z"])})
+    lake.load("db.t", rows, format_version=3)
+    own = duckdb.connect()
+    own.execute("CREATE TABLE t AS FROM rows")
+    for column in ("z", "s.z"):
+        for sign in ("=", "<=", ">"):
+            query = f"SELECT id FROM t WHERE {column} {sign} '1970-01-01 00:00:00.000001+00' ORDER BY id"
+            assert lake.sql(query).fetchall() == own.sql(query).fetchall(), query
+    assert lake.sql("SELECT count(*) FROM t WHERE z IS NULL").fetchall() == [(1,)]
 
 
 def test_arrow_filters_translate_whole_or_not_at_all():
@@ -264,6 +336,13 @@ def test_a_lazy_frame_pushes_down_what_it_can(tmp_path, scans, wanted, pushed):
     columns, where = scans[-1]
     assert len(columns.split(",")) <= 3
     assert (where is not None) == pushed
+
+
+def test_a_lazy_frame_pushes_down_a_long_chain(lake, scans):
+    lake.load("db.t", ROWS)
+    wanted = polars.any_horizontal(col("id") == n for n in range(4, 124))
+    assert lake.scan("db.t").to_polars(lazy=True).filter(wanted).collect()["id"].to_list() == [4, 5]
+    assert scans[-1][1].count(" OR ") == 119
 
 
 def test_a_lazy_frame_keeps_to_its_own_scan(lake):

@@ -19,6 +19,8 @@ typedef struct masks {
 } masks;
 
 typedef masks (*find_fn)(const uint8_t *block, uint8_t delimiter, uint8_t quote);
+/* Writes the positions after the set bits of the block at `at`, and up to eight numbers more. */
+typedef void (*put_fn)(uint32_t *out, uint64_t bits, size_t at);
 
 NL_ALWAYS_INLINE uint64_t match_portable(const uint8_t *block, uint8_t byte)
 {
@@ -137,9 +139,8 @@ NL_ALWAYS_INLINE size_t cut_with(scan self, find_fn find)
     return whole;
 }
 
-/* Writes the positions after the set bits. It writes eight at a time, whether or not there are so many, to
- * spare the branches. */
-NL_ALWAYS_INLINE void put_positions(uint32_t *out, uint64_t bits, size_t at)
+/* Eight at a time, whether or not there are so many, to spare the branches. */
+static inline void put_portable(uint32_t *out, uint64_t bits, size_t at)
 {
     do {
 #pragma GCC unroll 8
@@ -151,7 +152,7 @@ NL_ALWAYS_INLINE void put_positions(uint32_t *out, uint64_t bits, size_t at)
     } while (bits);
 }
 
-NL_ALWAYS_INLINE bool split_with(scan *state, nl_csv_fields *out, find_fn find)
+NL_ALWAYS_INLINE bool split_with(scan *state, nl_csv_fields *out, find_fn find, put_fn put)
 {
     enum { STRETCH = 16384 };
     scan self = *state;
@@ -166,7 +167,7 @@ NL_ALWAYS_INLINE bool split_with(scan *state, nl_csv_fields *out, find_fn find)
         for (; at < stop; at += BLOCK) {
             uint64_t row_ends;
             uint64_t ends = scan_block(&self, at, find, &row_ends);
-            put_positions(starts + field_count, ends, at);
+            put(starts + field_count, ends, at);
             for (; self.breaks && out->break_count < NL_CSV_BREAKS; self.breaks &= self.breaks - 1)
                 nl_csv_add_break(out, at + (size_t)__builtin_ctzll(self.breaks));
             for (; row_ends; row_ends &= row_ends - 1)
@@ -198,6 +199,32 @@ NL_TARGET_AVX2 static inline masks find_avx2(const uint8_t *block, uint8_t delim
                    match_avx2(low, high, '\n'), match_avx2(low, high, '\r')};
 }
 
+/* For each value of a byte, its set bits' places, counted from 1: a byte each, the lowest first. */
+#define BIT(byte, i) ((byte) >> (i)&1)
+#define PUSH(byte, i, later) ((later) << 8 * BIT(byte, i) | (uint64_t)((i) + 1) * BIT(byte, i))
+#define PUSH_4(byte, i, later) \
+    PUSH(byte, i, PUSH(byte, (i) + 1, PUSH(byte, (i) + 2, PUSH(byte, (i) + 3, later))))
+#define PLACES(byte) PUSH_4(byte, 0, PUSH_4(byte, 4, UINT64_C(0)))
+#define PLACES_4(byte) PLACES(byte), PLACES((byte) + 1), PLACES((byte) + 2), PLACES((byte) + 3)
+#define PLACES_16(byte) PLACES_4(byte), PLACES_4((byte) + 4), PLACES_4((byte) + 8), PLACES_4((byte) + 12)
+#define PLACES_64(byte) \
+    PLACES_16(byte), PLACES_16((byte) + 16), PLACES_16((byte) + 32), PLACES_16((byte) + 48)
+
+static const uint64_t places[] = {PLACES_64(0), PLACES_64(64), PLACES_64(128), PLACES_64(192)};
+
+NL_TARGET_AVX2 static inline void put_avx2(uint32_t *out, uint64_t bits, size_t at)
+{
+    __m256i base = _mm256_set1_epi32((int)at);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < BLOCK; i += 8) {
+        size_t byte = bits >> i & 0xff;
+        __m256i found = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)&places[byte]));
+        _mm256_storeu_si256((void *)out, _mm256_add_epi32(found, base));
+        out += __builtin_popcountll(byte);
+        base = _mm256_add_epi32(base, _mm256_set1_epi32(8));
+    }
+}
+
 NL_TARGET_AVX2 static size_t cut_avx2(const scan *state)
 {
     return cut_with(*state, find_avx2);
@@ -205,7 +232,7 @@ NL_TARGET_AVX2 static size_t cut_avx2(const scan *state)
 
 NL_TARGET_AVX2 static bool split_avx2(scan *state, nl_csv_fields *out)
 {
-    return split_with(state, out, find_avx2);
+    return split_with(state, out, find_avx2, put_avx2);
 }
 #endif
 
@@ -251,7 +278,7 @@ static bool split(scan *state, nl_csv_fields *out)
 #if NL_HAVE_AVX2
     if (nl_cpu_has_avx2()) return split_avx2(state, out);
 #endif
-    return split_with(state, out, find_portable);
+    return split_with(state, out, find_portable, put_portable);
 }
 
 bool nl_csv_split(nl_view text, const nl_csv_dialect *dialect, nl_csv_fields *out)

@@ -1,6 +1,7 @@
 /* Fields into columns. Each loop reads one column, so it has one type and predictable branches, over a
  * band of rows that stays in the first cache while the loops of all columns pass over it. */
 #include "base/cpu.h"
+#include "formats/csv/quads.h"
 #include "formats/csv/rows.h"
 #include "formats/jsonl/jsonl.h"
 #include "formats/text/numeral.h"
@@ -100,7 +101,17 @@ NL_ALWAYS_INLINE nilas_status read_fixed(target *self, nl_kind kind, uint8_t opt
     if (!self->start && kind != NL_BOOL) nl_buf_extend(data, table->row_count * self->column->width);
     NL_TRY_ALLOC(!data->failed);
     uint8_t *values = data->data;
+    /* Quads are tried again after one that failed, unless the first did. */
+    size_t next_quad = kind == NL_LONG || kind == NL_DOUBLE || kind == NL_DATE ? self->start : SIZE_MAX;
     for (size_t row = self->start; row < end; row++) {
+        if (row == next_quad) {
+            size_t count = nl_csv_read_quads(
+                kind, option, (nl_csv_cells){text, starts, rows + row, end - row},
+                values + row * self->column->width, &self->table->tally.shapes.data[self->index]);
+            row += count;
+            next_quad = count ? row + NL_CSV_QUAD : SIZE_MAX;
+            if (row == end) break;
+        }
         nl_view raw = {text + starts[rows[row]], starts[rows[row] + 1] - starts[rows[row]] - 1};
         nl_value value;
         if (__builtin_expect(!bare, 0)) {
@@ -291,6 +302,7 @@ nilas_status nl_csv_read(const nl_chunk *chunk, const nl_csv_layout *layout, con
     nl_buf_fill(&table.tally.shapes, 0, table.width);
     NL_CHECK_ALLOC(!table.tally.shapes.failed);
     size_t band = NL_MAX(table.row_count * BAND_BYTES / (chunk->text.len + 1), FEWEST_BAND_ROWS);
+    band -= band % NL_CSV_QUAD;
     for (size_t start = 0; start < table.row_count; start += band)
         NL_CHECK(read_band(&table, plan, batch, start, NL_MIN(start + band, table.row_count), err));
     for (size_t i = 0; i < batch->child_count; i++)

@@ -108,6 +108,11 @@ static nilas_status read_unpacked(nl_input_bytes *self, size_t len, nl_buf *out,
             NL_TRY(nl_read_ahead_append(&self->stored, PIECE_BYTES, &self->packed, err));
         }
         if (!self->packed.len && !self->in_frame) break;
+        /* Tapes and some archivers pad a gzip file with zeros. */
+        if (self->is_gzip && !self->in_frame && !self->packed.data[self->packed_at]) {
+            self->packed_at++;
+            continue;
+        }
         size_t before = room.pos;
         const char *problem = unpack_some(self, &room);
         if (!problem && !self->packed.len && room.pos == before && self->in_frame) problem = "it is cut off";

@@ -12,6 +12,7 @@
 #define HEAD_BYTES ((size_t)128 * 1024)
 #define COMMENT_BYTES ((size_t)16 << 20)
 #define SAMPLE_BYTES ((size_t)512 * 1024)
+#define DAMAGE_SEARCH_BYTES ((uint64_t)256 << 20)
 
 uint64_t nl_input_line_of(nl_ctx *ctx, const nl_input_file *file, uint64_t offset)
 {
@@ -31,8 +32,30 @@ uint64_t nl_input_line_of(nl_ctx *ctx, const nl_input_file *file, uint64_t offse
     return status == NILAS_OK ? (file->piece ? file->piece->lines_before : 0) + lines.ends + 1 : 0;
 }
 
+/* Damage to a compressed file makes wrong text long before a checksum shows it. */
+static bool blame_damage(nl_ctx *ctx, const nl_input_file *file, uint64_t offset, nilas_error *err)
+{
+    nl_file *stored = NULL;
+    nl_input_bytes *bytes = NULL;
+    nl_buf piece = {0};
+    nilas_error failure;
+    if (file->piece || nl_input_file_open(ctx, file, &stored, NULL) != NILAS_OK) return false;
+    nilas_status status = nl_input_bytes_open_take(ctx, stored, NULL, &bytes, &failure);
+    bool ended = status != NILAS_OK || !nl_input_bytes_are_packed(bytes);
+    for (uint64_t done = 0; status == NILAS_OK && !ended && done < offset + DAMAGE_SEARCH_BYTES;
+         piece.len = 0) {
+        status = nl_input_bytes_read(bytes, HEAD_BYTES, &piece, &ended, &failure);
+        done += piece.len;
+    }
+    nl_input_bytes_close(bytes);
+    nl_buf_free(&piece);
+    if (status == NILAS_CORRUPT) nl_error_set(err, NILAS_INVALID, "%s", failure.message);
+    return status == NILAS_CORRUPT;
+}
+
 void nl_input_blame(nl_ctx *ctx, const nl_input_file *file, uint64_t offset, nilas_error *err)
 {
+    if (blame_damage(ctx, file, offset, err)) return;
     uint64_t line = nl_input_line_of(ctx, file, offset);
     if (line)
         nl_error_prefix(err, "%s, line %" PRIu64, file->name, line);

@@ -70,7 +70,7 @@ nilas_status nl_input_examine_all(nl_input_files *files, nilas_error *err)
     }
     if (!remote_bytes) return nl_parallel_for(files->ctx, files->list.len, examine_one, &work, err);
     /* Examining takes about a megabyte, beside what was fetched. */
-    size_t threads = NL_MIN(budget >> 22, (size_t)NL_REMOTE_REQUESTS);
+    size_t threads = NL_MIN(budget >> 21, (size_t)2 * NL_REMOTE_REQUESTS);
     return nl_parallel_for(&(nl_ctx){.threads = NL_MAX((int)threads, files->ctx->threads)}, files->list.len,
                            examine_one, &work, err);
 }

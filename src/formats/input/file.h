@@ -78,7 +78,7 @@ nilas_status nl_input_file_open_parquet(const nl_input_files *files, const nl_in
 nilas_status nl_input_reconsider_encoding(const nl_input_files *files, nl_input_file *file, nilas_error *err);
 /* The line that holds an offset of the decoded text. It reads the file that far; 0 if that fails. */
 uint64_t nl_input_line_of(nl_ctx *ctx, const nl_input_file *file, uint64_t offset);
-/* Puts the file and the line before the message. */
+/* Puts the file and the line before the message; or replaces it, if a compressed file proves damaged. */
 void nl_input_blame(nl_ctx *ctx, const nl_input_file *file, uint64_t offset, nilas_error *err);
 /* Forgets what nl_input_examine() found. */
 void nl_input_file_forget(nl_input_file *file);

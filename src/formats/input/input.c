@@ -117,7 +117,11 @@ static nilas_status finish_pass(void *arg, const nl_pass_fault *failure, nilas_e
 {
     nl_input *input = arg;
     if (!failure) tell_once(input);
-    if (!failure || !failure->fault.may_widen || is_surveyed(&input->files)) return NILAS_OK;
+    if (!failure || !failure->file) return NILAS_OK;
+    if (!failure->fault.may_widen || is_surveyed(&input->files)) {
+        nl_input_blame(input->files.ctx, failure->file, failure->fault.offset, err);
+        return NILAS_OK;
+    }
     NL_TRY(survey_after(input, failure, err));
     input->widened = true;
     return NILAS_OK;

@@ -22,7 +22,8 @@ nilas_status nl_input_layout_make(const nl_input_files *files, nl_input_layout *
 void nl_input_layout_reset(nl_input_layout *layout);
 
 /* pass.c: the rows of all files. At their end it calls `finish` with NULL. After a failure it calls it with
- * the fault, having stopped its tasks; a status other than NILAS_OK from that replaces the failure. */
+ * the fault, which the message does not yet place, having stopped its tasks; a status other than NILAS_OK
+ * from that replaces the failure. */
 typedef struct nl_pass_fault {
     nl_fault fault;
     nl_input_file *file; /* NULL unless it lies in text. */

@@ -164,10 +164,7 @@ static nilas_status next_of_text(pass *self, nl_column **out, nilas_error *err)
     void *popped = NULL;
     nilas_status status = nl_pipeline_pop(self->pipeline, &popped, err);
     nl_chunk_job *job = popped;
-    if (status == NILAS_INVALID) {
-        self->failure = (nl_pass_fault){job->fault, job->file};
-        nl_input_blame(self->files->ctx, job->file, job->fault.offset, err);
-    }
+    if (status == NILAS_INVALID) self->failure = (nl_pass_fault){job->fault, job->file};
     NL_CHECK(status);
     NL_CHECK(add_folder_columns(self, job->file, job->batch, err));
     NL_CHECK_ALLOC(nl_csv_tally_add(&job->file->tally, &job->tally));

@@ -14,7 +14,9 @@
 /* A table of this size stays in the nearest cache. */
 #define FIRST_TABLE_BITS 14
 /* Among n values drawn from d, about n * n / 2d repeat, and a sample notices nine in ten of those: here, d
- * may be up to 44,000. */
+ * may be up to 44,000. Fewer values need only half the sample, since no dictionary suits them at a large d.
+ */
+#define SHORT_COUNT 12000
 #define SAMPLE_BITS 11
 #define SAMPLE ((size_t)1 << SAMPLE_BITS)
 #define LEAST_REPEATS 44
@@ -53,12 +55,13 @@ INLINE uint64_t hash_of(key value)
 /* Saves hashing every value of a column of ids. The sample is spread, since values often come in cycles. */
 INLINE bool sample_is_distinct(const nl_pq_values *values, size_t width)
 {
-    size_t stride = values->count / SAMPLE;
+    size_t count = values->count < SHORT_COUNT ? SAMPLE / 2 : SAMPLE;
+    size_t stride = values->count / count;
     if (stride < 4) return false;
     uint16_t seen[4 * SAMPLE] = {0};
     size_t repeats = 0;
     uint64_t jitter = 0;
-    for (size_t i = 0; i < SAMPLE && repeats < LEAST_REPEATS; i++) {
+    for (size_t i = 0; i < count && repeats < LEAST_REPEATS; i++) {
         jitter = jitter * 6364136223846793005ULL + GOLDEN;
         size_t index = i * stride + (size_t)((jitter >> 32) * stride >> 32);
         uint64_t hash = hash_of(key_of(nl_pq_value_at(values, width, index)));

@@ -340,3 +340,10 @@ nilas_status nl_pq_leaf_read(nl_pq_leaf *leaf, size_t rows, size_t max_bytes, nl
     if (status == NILAS_OK) status = fill(leaf, rows, max_bytes, &built, err);
     return nl_pq_piece_end(&built, status, out, err);
 }
+
+bool nl_pq_leaf_holds_rest(const nl_pq_leaf *leaf)
+{
+    size_t width = nl_pq_slot_width(leaf->node);
+    return !leaf->chunk_left && !leaf->node->rep && width &&
+           leaf->page_left * width <= nl_cursor_left(&leaf->decoder.bytes);
+}

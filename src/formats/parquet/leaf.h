@@ -17,6 +17,8 @@ nilas_status nl_pq_leaf_open(const nl_parquet_reader *reader, size_t group, cons
  * `max_bytes`. With the last row it checks that the chunk holds no more. */
 nilas_status nl_pq_leaf_read(nl_pq_leaf *leaf, size_t rows, size_t max_bytes, nl_column **out,
                              nilas_error *err);
+/* Whether all rows to come are in the page that it holds, and would take no more room than that does. */
+bool nl_pq_leaf_holds_rest(const nl_pq_leaf *leaf);
 void nl_pq_leaf_close(nl_pq_leaf *leaf);
 
 /* Reading some of the rows. Picks must lie in the group, past the rows of earlier calls. */

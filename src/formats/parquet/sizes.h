@@ -8,6 +8,8 @@
 #define NL_PQ_BATCH_BYTES ((size_t)16 << 20)
 /* Less decoded data than this is not worth waking a thread for. */
 #define NL_PQ_JOB_BYTES ((size_t)64 << 10)
+/* More jobs than this for a batch or a group would only add to the waking. */
+#define NL_PQ_JOBS_PER_THREAD 8
 /* Of a remote file: a gap that is cheaper to read than to skip, and the most to fetch in one request. */
 #define NL_PQ_JOIN_GAP_BYTES ((uint64_t)256 << 10)
 #define NL_PQ_FETCH_BYTES ((uint64_t)8 << 20)

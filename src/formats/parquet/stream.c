@@ -18,7 +18,7 @@ typedef struct lane {
     size_t max_bytes; /* Of a piece. */
     nl_pq_leaf *leaf;
     int64_t rows_read;
-    nl_column *fresh;
+    NL_VEC(nl_column *) fresh;
     bool wanted;
     NL_VEC(nl_column *) pieces;
     size_t rows_taken; /* From the first piece. */
@@ -41,6 +41,7 @@ typedef struct group {
     int64_t rows_given;
     size_t batch_rows;
     size_t bytes; /* A guess at its decoded size. */
+    bool is_wide; /* It has hundreds of columns, and so work enough for every thread. */
     lane *lanes;
     job *jobs;
     size_t job_count;
@@ -69,8 +70,10 @@ static nilas_status read_piece(const job *work, lane *from, nilas_error *err)
     /* Lanes end their pieces at the same rows, so that batches need no copy. */
     int64_t rows = (int64_t)in->batch_rows - from->rows_read % (int64_t)in->batch_rows;
     rows = NL_MIN(rows, in->rows - from->rows_read);
-    NL_TRY(nl_pq_leaf_read(from->leaf, (size_t)rows, from->max_bytes, &from->fresh, err));
-    from->rows_read += (int64_t)from->fresh->length;
+    NL_TRY_ALLOC(NL_VEC_RESERVE(&from->fresh, 1));
+    NL_TRY(
+        nl_pq_leaf_read(from->leaf, (size_t)rows, from->max_bytes, &from->fresh.items[from->fresh.len], err));
+    from->rows_read += (int64_t)from->fresh.items[from->fresh.len++]->length;
     if (from->rows_read < in->rows) return NILAS_OK;
     nl_pq_leaf_close(from->leaf);
     from->leaf = NULL;
@@ -87,6 +90,9 @@ static nilas_status run_job(void *arg, nilas_error *err)
                                    &fetched->bytes, err));
     for (lane *from = work->lanes; from < work->lanes + work->lane_count; from++) {
         nilas_status status = from->wanted ? read_piece(work, from, err) : NILAS_OK;
+        /* By the next batch, the other columns would have pushed this page out of the CPU's cache. */
+        while (status == NILAS_OK && work->group->is_wide && from->leaf && nl_pq_leaf_holds_rest(from->leaf))
+            status = read_piece(work, from, err);
         if (status == NILAS_OK) continue;
         nl_pq_blame(err, from->node);
         nl_error_prefix(err, "%s: row group %zu", reader->file->location, work->group->index);
@@ -104,22 +110,25 @@ static bool extend_fetch(job *work, const nl_pq_node *node)
            nl_pq_join_fetch(reader, chunk, &work->fetched.offset, &work->fetch_end);
 }
 
-static void plan_jobs(group *in, const nl_pq_projection *projection)
+static void plan_jobs(group *in, const nl_pq_projection *projection, size_t threads)
 {
     size_t count = projection->leaves.len;
     for (size_t i = 0; i < count; i++)
         in->bytes += nl_pq_guess_bytes(in->reader, in->index, projection->leaves.items[i]);
     in->batch_rows = nl_pq_batch_rows(in->bytes, (size_t)in->rows);
+    in->is_wide = in->bytes >= WIDE_GROUP_BYTES && count >= 16 * threads;
 
     bool remote = in->reader->file->remote && in->reader->tail.offset > 0;
     size_t batches = ((size_t)in->rows - 1) / in->batch_rows + 1;
+    size_t least_bytes =
+        NL_MAX(NL_PQ_JOB_BYTES, in->bytes / batches / NL_MAX(NL_PQ_JOBS_PER_THREAD * threads, 32));
     job *work = NULL;
     for (size_t i = 0, job_bytes = 0; i < count; i++) {
         const nl_pq_node *node = projection->leaves.items[i];
         size_t piece_bytes = nl_pq_guess_bytes(in->reader, in->index, node) / batches;
         in->lanes[i].node = node;
         in->lanes[i].max_bytes = nl_pq_piece_limit(piece_bytes, count);
-        if (!work || (remote ? !extend_fetch(work, node) : job_bytes >= NL_PQ_JOB_BYTES)) {
+        if (!work || (remote ? !extend_fetch(work, node) : job_bytes >= least_bytes)) {
             work = &in->jobs[in->job_count++];
             *work = (job){.group = in, .lanes = &in->lanes[i]};
             if (remote) extend_fetch(work, node);
@@ -135,7 +144,8 @@ static void free_group(group *in)
     for (job *work = in->jobs; work < in->jobs + in->job_count; work++) {
         for (lane *from = work->lanes; from < work->lanes + work->lane_count; from++) {
             nl_pq_leaf_close(from->leaf);
-            nl_column_release(from->fresh);
+            for (size_t i = 0; i < from->fresh.len; i++) nl_column_release(from->fresh.items[i]);
+            free((void *)from->fresh.items);
             for (size_t i = 0; i < from->pieces.len; i++) nl_column_release(from->pieces.items[i]);
             free((void *)from->pieces.items);
         }
@@ -157,7 +167,7 @@ static nilas_status open_group(file_stream *stream, group **link, nilas_error *e
     in->lanes = calloc(stream->projection.leaves.len + 1, sizeof *in->lanes);
     in->jobs = calloc(stream->projection.leaves.len + 1, sizeof *in->jobs);
     NL_TRY_ALLOC(in->lanes && in->jobs);
-    plan_jobs(in, &stream->projection);
+    plan_jobs(in, &stream->projection, (size_t)stream->workers.threads);
     return NILAS_OK;
 }
 
@@ -182,10 +192,13 @@ static nilas_status collect(file_stream *stream, job *work, nilas_error *err)
     work->busy = false;
     stream->ahead_bytes -= job_share(work);
     for (lane *from = work->lanes; from < work->lanes + work->lane_count; from++) {
-        if (!from->fresh) continue;
-        NL_TRY_ALLOC(NL_VEC_PUSH(&from->pieces, from->fresh));
-        stream->ahead_bytes += nl_column_size(from->fresh);
-        from->fresh = NULL;
+        if (!from->fresh.len) continue;
+        NL_TRY_ALLOC(NL_VEC_RESERVE(&from->pieces, from->fresh.len));
+        for (size_t i = 0; i < from->fresh.len; i++) {
+            from->pieces.items[from->pieces.len++] = from->fresh.items[i];
+            stream->ahead_bytes += nl_column_size(from->fresh.items[i]);
+        }
+        from->fresh.len = 0;
     }
     return NILAS_OK;
 }
@@ -208,13 +221,10 @@ static nilas_status start_job(file_stream *stream, job *work, nilas_error *err)
     return collect(stream, work, err);
 }
 
-/* Each open lane holds a page. So the group after one of hundreds of columns, which has work enough for every
- * thread, waits until that one is read. */
-static bool holds_up_next(const file_stream *stream, const group *in)
+/* Each open lane holds a page. So the group after a wide one waits until that is read. */
+static bool holds_up_next(const group *in)
 {
-    if (in->bytes < WIDE_GROUP_BYTES || in->job_count < 16 * (size_t)stream->workers.threads ||
-        stream->reader->file->remote)
-        return false;
+    if (!in->is_wide || in->reader->file->remote) return false;
     for (const job *work = in->jobs; work < in->jobs + in->job_count; work++)
         if (work->busy || work->lanes->rows_read < in->rows) return true;
     return false;
@@ -228,7 +238,7 @@ static nilas_status start_jobs(file_stream *stream, nilas_error *err)
         if (!*link && (stream->opened == stream->chosen.len || stream->open_count >= max_open)) break;
         if (!*link) NL_TRY(open_group(stream, link, err));
         for (size_t i = 0; i < (*link)->job_count; i++) NL_TRY(start_job(stream, &(*link)->jobs[i], err));
-        if (holds_up_next(stream, *link)) break;
+        if (holds_up_next(*link)) break;
     }
     return NILAS_OK;
 }

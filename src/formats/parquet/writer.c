@@ -7,17 +7,29 @@
 #include "base/pool.h"
 #include "formats/parquet/convert.h"
 #include "formats/parquet/describe.h"
+#include "formats/parquet/sizes.h"
 
-/* Less than this is not worth waking a thread for, or a write of its own. */
-#define SMALL_BYTES ((size_t)64 << 10)
+/* Less than this is faster copied than given a write of its own. */
+#define SMALL_BYTES ((size_t)32 << 10)
 /* What a retained batch costs for each column, beside its rows. */
 #define COLUMN_OVERHEAD_BYTES 384
 
+/* The leaves that one task encodes. */
+typedef struct share {
+    struct group *group;
+    size_t first;
+    size_t end;
+} share;
+
 typedef struct group {
     const nl_parquet_writer *writer;
+    struct group *next;
     NL_VEC(nl_pq_rows) runs;
     size_t rows;
     size_t bytes;
+    share *shares;
+    size_t share_count;
+    atomic_size_t shares_left;
     nl_pq_encoded chunks[];
 } group;
 
@@ -27,8 +39,10 @@ struct nl_parquet_writer {
     nl_parquet_options options;
     nl_pq_layout layout;
     group *gathering;
-    nl_pipeline *encoding;
-    size_t buffered_bytes;  /* Of the groups in those two. */
+    group *oldest; /* Of those that are being encoded. */
+    size_t encoding_count;
+    nl_pipeline *encoding;  /* Their shares. */
+    size_t buffered_bytes;  /* Of all those groups. */
     uint64_t encoded_bytes; /* What the other groups took before they were encoded. */
     nl_buf unsent;
     nl_buf described_groups;
@@ -71,11 +85,11 @@ static void release_rows(group *rows)
     rows->runs.len = 0;
 }
 
-static void free_group(void *arg)
+static void free_group(group *rows)
 {
-    group *rows = arg;
     if (!rows) return;
     release_rows(rows);
+    free(rows->shares);
     free(rows->runs.items);
     for (size_t i = 0; i < rows->writer->layout.leaves.len; i++) nl_pq_encoded_free(&rows->chunks[i]);
     free(rows);
@@ -84,7 +98,11 @@ static void free_group(void *arg)
 void nl_parquet_writer_free(nl_parquet_writer *writer)
 {
     if (!writer) return;
-    nl_pipeline_free(writer->encoding, free_group);
+    nl_pipeline_free(writer->encoding, NULL);
+    for (group *rows = writer->oldest, *next; rows; rows = next) {
+        next = rows->next;
+        free_group(rows);
+    }
     free_group(writer->gathering);
     for (size_t i = 0; writer->bounds && i < writer->layout.leaves.len; i++)
         nl_pq_bounds_free(&writer->bounds[i]);
@@ -125,22 +143,14 @@ cleanup:
     return status;
 }
 
-static nilas_status encode_leaf(void *arg, size_t index, nilas_error *err)
+static nilas_status encode_share(void *arg, nilas_error *err)
 {
-    group *rows = arg;
-    return nl_pq_encode(rows->writer->layout.leaves.items[index], rows->runs.items, rows->runs.len,
-                        &rows->writer->options, &rows->chunks[index], err);
-}
-
-static nilas_status encode_group(void *arg, nilas_error *err)
-{
-    group *rows = arg;
-    size_t leaf_count = rows->writer->layout.leaves.len;
-    if (rows->bytes >= SMALL_BYTES)
-        NL_TRY(nl_parallel_for(rows->writer->ctx, leaf_count, encode_leaf, rows, err));
-    else
-        for (size_t i = 0; i < leaf_count; i++) NL_TRY(encode_leaf(rows, i, err));
-    release_rows(rows);
+    const share *part = arg;
+    group *rows = part->group;
+    for (size_t i = part->first; i < part->end; i++)
+        NL_TRY(nl_pq_encode(rows->writer->layout.leaves.items[i], rows->runs.items, rows->runs.len,
+                            &rows->writer->options, &rows->chunks[i], err));
+    if (atomic_fetch_sub(&rows->shares_left, 1) == 1) release_rows(rows);
     return NILAS_OK;
 }
 
@@ -211,31 +221,49 @@ static nilas_status send_group(nl_parquet_writer *writer, group *rows, nilas_err
     return send_indexes(writer, rows, err);
 }
 
-static size_t groups_encoding(const nl_parquet_writer *writer)
-{
-    return writer->encoding ? nl_pipeline_len(writer->encoding) : 0;
-}
-
 static nilas_status send_oldest(nl_parquet_writer *writer, nilas_error *err)
 {
-    void *rows = NULL;
-    nilas_status status = nl_pipeline_pop(writer->encoding, &rows, err);
-    if (status == NILAS_OK) status = send_group(writer, rows, err);
+    group *rows = writer->oldest;
+    void *part = NULL;
+    for (size_t i = 0; i < rows->share_count; i++) NL_TRY(nl_pipeline_pop(writer->encoding, &part, err));
+    writer->oldest = rows->next;
+    writer->encoding_count--;
+    nilas_status status = send_group(writer, rows, err);
     free_group(rows);
     return status;
 }
 
-static nilas_status end_group(nl_parquet_writer *writer, nilas_error *err)
+/* Each share is a task of its own, so that no thread waits for another's long column. */
+static nilas_status start_encoding(nl_parquet_writer *writer, nilas_error *err)
 {
     group *rows = writer->gathering;
+    size_t leaf_count = writer->layout.leaves.len;
+    size_t count = NL_MIN(leaf_count, NL_PQ_JOBS_PER_THREAD * (size_t)writer->ctx->threads);
+    count = NL_MAX(NL_MIN(count, rows->bytes / NL_PQ_JOB_BYTES), 1);
     if (!writer->encoding) NL_TRY_ALLOC(writer->encoding = nl_pipeline_new(writer->ctx));
-    NL_TRY(nl_pipeline_push(writer->encoding, encode_group, rows, err));
+    NL_TRY_ALLOC(rows->shares = calloc(count, sizeof *rows->shares));
+    rows->shares_left = rows->share_count = count;
+    group **link = &writer->oldest;
+    while (*link) link = &(*link)->next;
+    *link = rows;
     writer->gathering = NULL;
-    /* One group of many columns has work for every thread. */
-    size_t threads = (size_t)writer->ctx->threads;
-    bool only_one = writer->options.one_group_ahead || writer->layout.leaves.len >= 32 * threads;
-    while (groups_encoding(writer) > (only_one ? 1 : threads) ||
-           (groups_encoding(writer) > 1 && writer->buffered_bytes > writer->ctx->memory_bytes / 2))
+    writer->encoding_count++;
+    for (size_t i = 0; i < count; i++) {
+        rows->shares[i] = (share){rows, i * leaf_count / count, (i + 1) * leaf_count / count};
+        NL_TRY(nl_pipeline_push(writer->encoding, encode_share, &rows->shares[i], err));
+    }
+    return NILAS_OK;
+}
+
+static nilas_status end_group(nl_parquet_writer *writer, nilas_error *err)
+{
+    NL_TRY(start_encoding(writer, err));
+    /* A group has work for several threads, though one column may take half its time. */
+    size_t leaf_count = writer->layout.leaves.len;
+    size_t threads_each = NL_MAX(leaf_count / 32, leaf_count < 4 ? 1 : 2);
+    size_t most = writer->options.one_group_ahead ? 1 : ((size_t)writer->ctx->threads - 1) / threads_each + 1;
+    while (writer->encoding_count > most ||
+           (writer->encoding_count > 1 && writer->buffered_bytes > writer->ctx->memory_bytes / 2))
         NL_TRY(send_oldest(writer, err));
     return NILAS_OK;
 }
@@ -275,13 +303,13 @@ uint64_t nl_parquet_writer_size(const nl_parquet_writer *writer)
 
 static nilas_status send_all_groups(nl_parquet_writer *writer, nilas_error *err)
 {
-    if (writer->gathering && groups_encoding(writer)) NL_TRY(end_group(writer, err));
-    while (groups_encoding(writer)) NL_TRY(send_oldest(writer, err));
-    if (!writer->gathering) return NILAS_OK;
-    NL_TRY(encode_group(writer->gathering, err));
-    NL_TRY(send_group(writer, writer->gathering, err));
-    free_group(writer->gathering);
-    writer->gathering = NULL;
+    group *last = writer->gathering;
+    if (last && !writer->oldest && last->bytes < 2 * NL_PQ_JOB_BYTES) {
+        NL_TRY(encode_share(&(share){last, 0, writer->layout.leaves.len}, err));
+        return send_group(writer, last, err);
+    }
+    if (last) NL_TRY(start_encoding(writer, err));
+    while (writer->oldest) NL_TRY(send_oldest(writer, err));
     return NILAS_OK;
 }
 

@@ -34,7 +34,7 @@ typedef struct nl_parquet_options {
     size_t short_page_bytes;          /* and likewise at this size, where that costs little compression. */
     const nl_parquet_lookup *lookups; /* Copied. */
     size_t lookup_count;
-    bool one_group_ahead; /* Else as many are encoded at once as there are threads. */
+    bool one_group_ahead; /* Else enough are encoded at once to keep all threads busy. */
     size_t bloom_bytes;   /* The most that one Bloom filter takes. */
 } nl_parquet_options;
 
