@@ -12,8 +12,7 @@ bool nl_columns_continue(const nl_metadata *from, const nl_metadata *to);
 /* Says which columns were dropped or renamed. */
 void nl_columns_note_changes(const nl_ctx *ctx, const char *table, const nl_metadata *from,
                              const nl_metadata *to);
-/* Says in which columns the deleted rows of `from` will show null, since the column that holds their values
- * has been replaced in `now`. */
+/* Says which columns of `from` have taken fractions in `now`. */
 void nl_columns_note_retyped(const nl_ctx *ctx, const nl_metadata *table, const nl_field *from,
                              const nl_field *now);
 

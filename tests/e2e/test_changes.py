@@ -4,6 +4,7 @@ from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from support import tables
 
@@ -94,3 +95,45 @@ def test_going_back_past_a_widening_keeps_wide_values(nilas):
     nilas("table", "alter", "db.t", "--widen", "id:long")
     nilas.load("db.t", "id\n5000000000\n")
     assert lines(nilas, "--from", "main", "--to", first) == ["5000000000,delete"]
+
+
+@pytest.mark.parametrize(("kind", "point"), [("double", ".0"), ("decimal(9,2)", ".00")])
+def test_a_column_that_took_fractions_is_one_column(nilas, kind, point):
+    nilas.load("db.t", "id,n\n1,10\n2,20\n3,30\n", "--key", "id")
+    nilas("table", "alter", "db.t", "--rename", "n:count")
+    first = nilas.load("db.t", "id,count\n4,\n")["snapshot_id"]
+    nilas("tag", "whole")
+    nilas("delete", "db.t", "--where", "id = 3")
+    nilas("table", "compact", "db.t")
+    nilas.load("db.t", "id,count\n2,2.25\n", "--mode", "upsert", "--evolve", "--types", f"count:{kind}")
+    nilas("table", "alter", "db.t", "--rename", "count:weight")
+    old, new = [f"2,20{point}", f"3,30{point}"], ["2,2.25"]
+
+    def labelled(deleted, inserted):
+        return [f"{row},delete" for row in deleted] + [f"{row},insert" for row in inserted]
+
+    def differing(*refs):
+        return [line for line in nilas("diff", *refs, "--rows").stdout.splitlines() if line[0].isdigit()]
+
+    def in_order(found):
+        return sorted(found, key=lambda line: (line.endswith("insert"), line))
+
+    assert in_order(lines(nilas, "--from", first)) == labelled(old, new)
+    assert in_order(lines(nilas, "--from", head(nilas), "--to", first)) == labelled(new, old)
+    assert in_order(differing("whole", "main")) == labelled(old, new)
+    assert in_order(differing("main", "whole")) == labelled(new, old)
+    assert lines(nilas, "--from", first, "--where", "weight BETWEEN 9.5 AND 20") == labelled(old[:1], [])
+    assert lines(nilas, "--from", first, "--where", "weight IS NULL") == []
+    backwards = ["--from", head(nilas), "--to", first, "--where", "count >= 29.5", "--columns", "count"]
+    assert lines(nilas, *backwards) == [f"30{point},insert"]
+
+
+def test_a_member_that_took_fractions_beside_a_column_that_was_replaced(nilas):
+    first = nilas.load("db.t", '{"s": {"n": 9007199254740993}, "m": 1}\n')["snapshot_id"]
+    nilas("table", "alter", "db.t", "--drop", "m")
+    nilas("table", "alter", "db.t", "--add", "m:double")
+    nilas.load("db.t", '{"s": {"n": 0.5}, "m": 1.5}\n', "--mode", "overwrite", "--evolve")
+    assert nilas.json("changes", "db.t", "--from", first) == [
+        {"s": {"n": 2.0**53}, "m": None, "_change": "delete"},
+        {"s": {"n": 0.5}, "m": 1.5, "_change": "insert"},
+    ]

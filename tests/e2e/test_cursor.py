@@ -213,6 +213,18 @@ def test_rows_are_deleted_with_the_values_they_had_before_a_column_took_fraction
     assert set(found[2:]) == {(1, 5.0, None, "insert"), (2, 1.5, 7, "insert")}
 
 
+def test_a_copy_is_made_anew_for_a_column_that_took_fractions_and_another_name(nilas):
+    nilas.load(T, "id,n\n1,5\n")
+    changes(nilas)
+    nilas("branch", "dev")
+    nilas.at("dev").load(T, "id,n\n2,1.5\n", "--evolve")
+    nilas.at("dev")("table", "alter", T, "--rename", "n:m")
+    nilas("merge", "dev", "--squash")
+    found = changes(nilas)
+    assert found[0] == (1, 5, "delete")
+    assert sorted(found[1:]) == [(1, 5.0, "insert"), (2, 1.5, "insert")]
+
+
 def test_columns_that_go_are_named_and_one_that_comes_back_brings_its_values(nilas):
     nilas.load(T, "id,v\n1,a\n")
     changes(nilas)
@@ -241,5 +253,7 @@ def test_changes_between_two_versions_say_when_a_column_was_replaced(nilas):
     nilas("table", "tag", "db.t", "whole")
     nilas.load("db.t", "id,n\n2,1.5\n", "--evolve")
     for command in [("changes", "db.t", "--from", "whole"), ("diff", "main~1", "main", "--rows")]:
-        assert "column 'n' was replaced" in nilas(*command).stderr
+        result = nilas(*command)
+        assert "column 'n' is now double" in result.stderr
+        assert result.stdout.endswith("id,n,_change\n2,1.5,insert\n")
     assert nilas("changes", "db.t", "--from", "main").stderr == ""

@@ -354,3 +354,55 @@ def test_a_long_history_brings_advice(nilas, tmp_path):
     nilas("table", "register", "db.long", nilas.file("long.metadata.json", json.dumps(metadata)))
     advice = ["nilas maintain" in nilas("load", "db.long", "-", input="id\n2\n").stderr for _ in range(3)]
     assert advice == [False, True, False]
+
+
+@pytest.mark.parametrize("kind", ["double", "decimal(38,2)"])
+@pytest.mark.parametrize("way", ["rollback", "set-current", "branch", "engine"])
+def test_a_branch_that_goes_back_to_before_fractions_keeps_its_values(nilas, pyiceberg, server, way, kind):
+    nilas.load(T, "id,n\n1,10\n2,20\n3,30\n", "--key", "id")
+    before = nilas.json("delete", T, "--where", "id = 3")["snapshot_id"]
+    after = nilas.load(T, "id,n\n2,2.5\n", "--mode", "upsert", "--evolve", "--types", f"n:{kind}")[
+        "snapshot_id"
+    ]
+    table(nilas, "alter", "--rename", "n:weight")
+
+    def weights(branch):
+        read = pyiceberg(T)
+        rows = read.scan(snapshot_id=read.refs()[branch].snapshot_id).to_arrow().to_pydict()
+        theirs = dict(zip(*rows.values()))
+        assert {r["id"]: float(r["weight"]) for r in nilas.rows(T, "--as-of", branch)} == theirs
+        return theirs
+
+    if way == "branch":
+        table(nilas, "branch", "old", "--at", before)
+    elif way == "engine":
+        server.catalog().load_table(T).manage_snapshots().rollback_to_snapshot(before).commit()
+    else:
+        table(nilas, way, before)
+    assert weights("old" if way == "branch" else "main") == {1: 10, 2: 20}
+    table(nilas, "set-current", after)
+    assert weights("main") == {1: 10, 2: 2.5}
+
+
+@pytest.mark.parametrize("expired", [False, True])
+def test_rows_appended_before_fractions_keep_their_values_when_published(nilas, pyiceberg, expired):
+    first = nilas.load(T, "id,n\n1,10\n")["snapshot_id"]
+    staged = nilas.load(T, "id,n\n2,20\n", "--stage", "nightly")["snapshot_id"]
+    table(nilas, "tag", "kept", "--at", staged)
+    nilas.load(T, "id,n\n3,0.5\n", "--evolve")
+    table(nilas, "alter", "--rename", "n:weight")
+    if expired:
+        table(nilas, "expire", "--older-than", 0)
+    assert (first in log(nilas, "--all")) != expired
+    table(nilas, "cherry-pick", "--wap-id", "nightly")
+    read = pyiceberg(T).scan().to_arrow().to_pylist()
+    assert {row["id"]: row["weight"] for row in read} == {1: 10, 2: 20, 3: 0.5}
+
+
+def test_an_upsert_staged_before_fractions_merges_by_rows_when_published(nilas):
+    nilas.load(T, "id,n,by\n1,10,a\n2,20,a\n3,30,a\n", "--key", "id")
+    nilas.load(T, "id,n,by\n1,11,a\n2,20,b\n4,40,b\n", "--mode", "upsert", "--stage", "nightly")
+    nilas.load(T, "id,n,by\n2,0.5,a\n", "--mode", "upsert", "--evolve")
+    table(nilas, "cherry-pick", "--wap-id", "nightly")
+    rows = sorted(tuple(row.values()) for row in nilas.rows(T))
+    assert rows == [(1, 11, "a"), (2, 0.5, "b"), (3, 30, "a"), (4, 40, "b")]

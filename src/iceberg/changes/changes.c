@@ -2,6 +2,7 @@
  * those rewrites. Both ways are planned from manifests, and the one with fewer rows to read is taken. */
 #include "iceberg/changes/file_diff.h"
 #include "iceberg/scan/plan_internal.h"
+#include "iceberg/spec/retyped.h"
 
 /* Each stretch between rewrites costs the reading of manifests at both its ends. */
 #define MAX_STRETCHES 256
@@ -11,6 +12,7 @@
 typedef struct history {
     nl_version ends[2];
     NL_VEC(nl_version) lines[2];
+    nl_heirs heirs;
 } history;
 
 static nl_version parent_of(const history *past, nl_version child)
@@ -83,7 +85,7 @@ static nilas_status choose_diff(nl_ctx *ctx, history *past, const nl_changes_opt
 {
     nilas_status status = NILAS_OK;
     stretches parts = {0};
-    nl_file_diff direct = {0};
+    nl_file_diff direct = {.heirs = &past->heirs};
     if (options->step != NL_SKIP_NONE && past->ends[0].snapshot) NL_CHECK(trace(past, err));
     NL_CHECK(cut(past, options->step, &parts, out_rewrites, err));
     bool has_choice =
@@ -105,22 +107,23 @@ cleanup:
     return status;
 }
 
-/* A column that `earlier` lacks is null in its rows, unless it has a default. */
-static void widen(nl_field *field, const nl_field *earlier)
+/* `earlier` is of `table`. A column that it lacks is null in its rows, unless it has a default or an heir. */
+static void widen(nl_field *field, const nl_metadata *table, const nl_field *earlier)
 {
     for (size_t i = 0; i < field->child_count && field->kind != NL_VARIANT; i++) {
         nl_field *child = field->children[i];
         int index = nl_field_index_of_id(earlier, child->id);
         const nl_field *other = index < 0 ? NULL : earlier->children[index];
         if (other ? !other->required : !child->initial_default) child->required = false;
-        if (other && nl_kind_is_nested(child->kind)) {
-            widen(child, other);
+        const nl_field *heir = other ? NULL : nl_retyped_heir(table, child, earlier);
+        if (heir) {
+            child->id = heir->id;
+            nl_field_take_type(child, heir);
+        } else if (other && nl_kind_is_nested(child->kind)) {
+            widen(child, table, other);
         } else if (other && !nl_kind_is_nested(other->kind) &&
                    nl_type_promotes(child, other, NL_MAX_FORMAT_VERSION)) {
-            child->kind = other->kind;
-            child->precision = other->precision;
-            child->scale = other->scale;
-            child->length = other->length;
+            nl_field_take_type(child, other);
         }
     }
 }
@@ -128,7 +131,7 @@ static void widen(nl_field *field, const nl_field *earlier)
 nilas_status nl_changes_schema(const nl_field *schema, nl_version from, nl_field **out, nilas_error *err)
 {
     NL_TRY_ALLOC(*out = nl_field_copy(schema));
-    if (from.snapshot) widen(*out, nl_metadata_schema_of(from.metadata, from.snapshot)->root);
+    if (from.snapshot) widen(*out, from.metadata, nl_metadata_schema_of(from.metadata, from.snapshot)->root);
     return NILAS_OK;
 }
 
@@ -140,6 +143,30 @@ static nilas_status schema_for(nl_version from, nl_version to, const nl_changes_
     return NILAS_OK;
 }
 
+static bool add_heir(void *arg, const nl_field *old, const nl_field *heir)
+{
+    nl_heirs *heirs = arg;
+    return NL_VEC_PUSH(heirs, ((nl_heir){heir->id, old->id}));
+}
+
+/* The columns with which a scan shows that version. */
+static const nl_field *columns_at(nl_version end)
+{
+    return nl_metadata_schema_of(end.metadata, end.snapshot == end.metadata->current ? NULL : end.snapshot)
+        ->root;
+}
+
+/* Either end may be the one with the whole numbers. */
+static bool find_heirs(history *past)
+{
+    for (int side = 0; side < 2; side++) {
+        nl_version old = past->ends[side], now = past->ends[!side];
+        if (!nl_retyped_each(now.metadata, columns_at(old), columns_at(now), add_heir, &past->heirs))
+            return false;
+    }
+    return true;
+}
+
 static const nl_changes_options defaults = {0};
 
 nilas_status nl_changes_plan(nl_ctx *ctx, nl_version from, nl_version to, const nl_changes_options *options,
@@ -149,10 +176,11 @@ nilas_status nl_changes_plan(nl_ctx *ctx, nl_version from, nl_version to, const 
     if (!options) options = &defaults;
     if (!from.metadata) from.metadata = to.metadata;
     history past = {.ends = {from, to}};
-    nl_file_diff diff = {0};
+    nl_file_diff diff = {.heirs = &past.heirs};
     nl_field *schema = NULL;
     nl_plan *plans[2] = {0};
     size_t rewrites = 0;
+    NL_CHECK_ALLOC(!options->joins_retyped || find_heirs(&past));
     NL_CHECK(choose_diff(ctx, &past, options, &diff, &rewrites, err));
     NL_CHECK(nl_file_diff_resolve(ctx, &diff, options->stats, err));
     nl_plan_sort(diff.plans[0]);
@@ -170,6 +198,7 @@ cleanup:
     nl_file_diff_free(&diff);
     free(past.lines[0].items);
     free(past.lines[1].items);
+    free(past.heirs.items);
     return status;
 }
 
@@ -244,7 +273,9 @@ nilas_status nl_changes_open(nl_ctx *ctx, nl_version from, nl_version to, const 
         NL_CHECK(nl_fail(err, NILAS_INVALID,
                          "the table has its own column " CHANGE_COLUMN
                          "; leave it out with " NL_OPTION("columns")));
-    NL_CHECK(nl_changes_plan(ctx, from, to, options, &changes, err));
+    nl_changes_options joined = *options;
+    joined.joins_retyped = true;
+    NL_CHECK(nl_changes_plan(ctx, from, to, &joined, &changes, err));
     nl_scan_options scan = {.schema = self->schema, .stats = options->stats};
     NL_CHECK(nl_scan_open(ctx, changes.deleted, &scan, &self->sides[0], err));
     NL_CHECK(nl_scan_open(ctx, changes.inserted, &scan, &self->sides[1], err));

@@ -35,6 +35,9 @@ typedef struct nl_changes_options {
     nl_scan_stats *stats; /* What is read is added. May be NULL. */
     bool has_limit;       /* For nl_changes_open(). */
     int64_t limit;
+    /* A column that took fractions between the two ends is one with its heir, whose type it is read in. See
+     * iceberg/spec/retyped.h. Always so in nl_changes_open(). */
+    bool joins_retyped;
 } nl_changes_options;
 
 /* Scan each plan with nl_scan_open(), with any columns. With `keep_carried`, a task with no `rows` is a whole
@@ -53,7 +56,8 @@ nilas_status nl_changes_plan(nl_ctx *ctx, nl_version from, nl_version to, const 
 /* Releases the plans and leaves {0}. */
 void nl_changes_free(nl_changes *changes);
 
-/* A copy of `schema`, widened and made optional where the rows of `from` need it. The caller frees *out. */
+/* A copy of `schema`, widened and made optional where the rows of `from` need it. A column gives way to
+ * its heir in `from`. The caller frees *out. */
 nilas_status nl_changes_schema(const nl_field *schema, nl_version from, nl_field **out, nilas_error *err);
 
 /* Plans and streams: the columns of options->schema, then `_change`, which is "delete" for all the first

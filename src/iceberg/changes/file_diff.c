@@ -137,6 +137,7 @@ nilas_status nl_file_diff_add(nl_ctx *ctx, nl_file_diff *diff, const nl_version 
         if (!diff->plans[side])
             NL_CHECK_ALLOC(diff->plans[side] = nl_plan_new(ends[1].metadata, options->filter));
         NL_CHECK_ALLOC(plans[side] = nl_plan_new(ends[side].metadata, options->filter));
+        NL_CHECK_ALLOC(!diff->heirs || nl_plan_add_heirs(plans[side], diff->heirs));
     }
     if (ends[0].snapshot == ends[1].snapshot) goto cleanup;
     for (int side = 0; side < 2; side++)

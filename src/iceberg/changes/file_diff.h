@@ -14,7 +14,8 @@ typedef struct nl_task_pair {
 typedef struct nl_file_diff {
     nl_plan *plans[2];
     NL_VEC(nl_task_pair) pairs;
-    double whole_rows; /* In the files of `plans`: what reading them would cost. */
+    double whole_rows;     /* In the files of `plans`: what reading them would cost. */
+    const nl_heirs *heirs; /* Borrowed while ends are added. May be NULL. */
 } nl_file_diff;
 
 /* Adds the files that only one of the two holds to `plans`, and notes the pairs. Reads only manifests. */

@@ -65,13 +65,7 @@ static nilas_status copy_manifest(rewriter *work, const nl_manifest *manifest, n
 {
     nilas_status status = NILAS_OK;
     nl_eraser *eraser = work->eraser;
-    nl_manifest_writer writer = {work->table,
-                                 eraser->writes,
-                                 &eraser->written,
-                                 nl_metadata_spec(work->table, manifest->spec_id),
-                                 manifest->has_deletes,
-                                 manifest->snapshot_id,
-                                 manifest->sequence_number};
+    nl_manifest_writer writer = nl_manifest_rewriter(work->table, eraser->writes, &eraser->written, manifest);
     work->manifest->start = eraser->written.len;
     NL_CHECK(nl_manifest_read(eraser->ctx, work->table, manifest, NL_READ_METRICS | NL_READ_DELETED,
                               rewrite_entry, work, err));

@@ -23,6 +23,19 @@ typedef struct nl_manifest_writer {
     struct nl_partition_range *ranges;
 } nl_manifest_writer;
 
+/* One whose manifests can take the place of `old` in its list. */
+static inline nl_manifest_writer nl_manifest_rewriter(const nl_metadata *metadata, nl_writes *writes,
+                                                      nl_manifest_list *list, const nl_manifest *old)
+{
+    return (nl_manifest_writer){metadata,
+                                writes,
+                                list,
+                                nl_metadata_spec(metadata, old->spec_id),
+                                old->has_deletes,
+                                old->snapshot_id,
+                                old->sequence_number};
+}
+
 /* Writes `file` with its status, snapshot id and sequence numbers as they are. */
 nilas_status nl_manifest_writer_add(nl_manifest_writer *writer, const nl_data_file *file, nilas_error *err);
 nilas_status nl_manifest_writer_flush(nl_manifest_writer *writer, nilas_error *err);

@@ -3,10 +3,7 @@
  * Branches can hand out one id to different columns, and an earlier merge may have given a column another id.
  * So an id means one column in two states only if they have known it by the same name; a column with no such
  * twin is looked for by its name. The result keeps our ids, but for a column that only they have retyped. */
-#include <stdio.h>
-
 #include "iceberg/merge/merger.h"
-#include "iceberg/spec/own_properties.h"
 
 /* Every field that a table has had. */
 typedef struct registry {
@@ -80,10 +77,7 @@ static const nl_field *now_of(const registry *fields, int32_t id)
 
 static bool note_retyping(registry *fields, const nl_field *old)
 {
-    char key[sizeof NL_RETYPED_PROPERTY + 11];
-    (void)snprintf(key, sizeof key, NL_RETYPED_PROPERTY "%d", old->id);
-    if (!nl_metadata_property(fields->state->version.metadata, key, NULL) || now_of(fields, old->id))
-        return true;
+    if (!nl_was_retyped(fields->state->version.metadata, old->id) || now_of(fields, old->id)) return true;
     for (size_t i = 0; i < fields->first.len; i++) {
         const nl_field *next = fields->first.entries[i].pointer;
         if (nl_takes_fractions(old, next) && next->id > old->id &&

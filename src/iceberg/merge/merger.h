@@ -29,6 +29,7 @@
 #include "formats/batch_spool.h"
 #include "iceberg/merge/merge.h"
 #include "iceberg/scan/places.h"
+#include "iceberg/spec/retyped.h"
 #include "iceberg/update/change_ids.h"
 
 #define nl_conflict(err, ...) nl_fail((err), NILAS_CONFLICT, __VA_ARGS__)
@@ -144,21 +145,6 @@ typedef struct nl_merger {
     nl_metadata *table; /* The result so far. */
     json_t *updates;    /* All that led to it from ours. May be NULL. */
 } nl_merger;
-
-static inline void nl_field_take_type(nl_field *field, const nl_field *flat)
-{
-    field->kind = flat->kind;
-    field->precision = flat->precision;
-    field->scale = flat->scale;
-    field->length = flat->length;
-}
-
-/* Whether whole numbers of `from` can become values of `to`, though Iceberg has no such promotion. */
-static inline bool nl_takes_fractions(const nl_field *from, const nl_field *to)
-{
-    return (from->kind == NL_INT || from->kind == NL_LONG) &&
-           (to->kind == NL_DOUBLE || to->kind == NL_DECIMAL);
-}
 
 /* Whether an overwrite conflicts with the other side's new rows. Those that a revert brings back are not new.
  */

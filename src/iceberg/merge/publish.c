@@ -1,6 +1,7 @@
 /* Applying one of a table's own snapshots to its `main`: a pick whose three states are in one version. */
 #include "base/json.h"
 #include "iceberg/merge/merger.h"
+#include "iceberg/spec/retyped.h"
 #include "iceberg/update/table_refs.h"
 
 static nilas_status find_staged(const nl_metadata *table, const char *wap_id, const nl_snapshot **out,
@@ -53,16 +54,20 @@ static nilas_status is_published(const nl_metadata *table, const nl_snapshot *pi
 static nilas_status apply(nl_merger *m, const nl_metadata *table, const nl_snapshot *picked, nilas_error *err)
 {
     nl_table_state *base = &m->states[NL_BASE];
-    nl_merge_set_state(m, NL_BASE, table, picked->parent_id, NULL);
+    /* The current schema would not find the values of a column that has since taken fractions. */
+    const nl_schema *theirs = nl_schema_before_retyping(table, picked);
+    const nl_schema *parents =
+        nl_schema_before_retyping(table, nl_metadata_snapshot(table, picked->parent_id));
+    nl_merge_set_state(m, NL_BASE, table, picked->parent_id, theirs ? theirs : parents);
     nl_merge_set_state(m, NL_OURS, table, table->current ? table->current->id : NL_NO_SNAPSHOT, NULL);
-    nl_merge_set_state(m, NL_THEIRS, table, picked->id, NULL);
+    nl_merge_set_state(m, NL_THEIRS, table, picked->id, theirs);
     if (!base->version.snapshot && picked->parent_id != NL_NO_SNAPSHOT) {
         if (picked->operation != NL_OP_APPEND)
             return nl_conflict(err,
                                "the parent of snapshot %lld has expired, so nothing tells what it changed",
                                (long long)picked->id);
         NL_TRY(nl_merge_without_append(m, m->states[NL_THEIRS].version, picked->id, &base->version, err));
-        base->schema = base->version.metadata->schema;
+        if (!theirs) base->schema = base->version.metadata->schema;
     }
     return nl_merge_run(m, err);
 }

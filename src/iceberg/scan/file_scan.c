@@ -2,6 +2,7 @@
 
 #include "formats/parquet/prefetch.h"
 #include "iceberg/scan/sieve.h"
+#include "io/path.h"
 #include "io/remote.h"
 
 /* A file whose chosen groups lose no row is streamed column by column; any other goes through the sieve. */
@@ -55,15 +56,19 @@ static nilas_status choose_groups(nl_file_scan *scan, int64_t *out_bytes, nilas_
 {
     const nl_sieve *sieve = &scan->sieve;
     int64_t certain_rows = 0;
+    /* To probe a local Bloom filter costs less than to hand its group to another thread. */
+    bool probes = nl_path_local(sieve->file->location) != NULL;
     for (size_t i = 0; i < nl_parquet_group_count(sieve->reader) && certain_rows < scan->job->limit; i++) {
         nl_parquet_group group = nl_parquet_group_at(sieve->reader, i);
         int64_t rows = nl_liveness_count(&sieve->live, group.first_row, group.rows);
         bool some = rows > 0, all = true;
         for (size_t t = 0; some && t < sieve->tests.len; t++) {
             const nl_sieve_test *test = &sieve->tests.items[t];
-            nl_outcomes outcomes = test->filter
-                                       ? nl_projection_test(sieve->reader, test->projection, test->filter, i)
-                                       : NL_MAY_ANY;
+            nl_outcomes outcomes = NL_MAY_ANY;
+            if (test->filter && probes)
+                NL_TRY(nl_projection_probe(sieve->reader, test->projection, test->filter, i, &outcomes, err));
+            else if (test->filter)
+                outcomes = nl_projection_test(sieve->reader, test->projection, test->filter, i);
             some = nl_outcomes_some(outcomes);
             all &= nl_outcomes_all(outcomes);
         }

@@ -11,6 +11,7 @@ typedef struct nl_plan_store {
     nl_plan_files delete_files;
     NL_VEC(nl_bitmap *) bitmaps;
     NL_VEC(nl_plan *) owners;
+    nl_heirs heirs;
 } store;
 
 nl_plan *nl_plan_new(const nl_metadata *metadata, const nl_expr *filter)
@@ -44,6 +45,7 @@ void nl_plan_release(nl_plan *plan)
     free((void *)kept->owners.items);
     free((void *)kept->delete_files.items);
     free(kept->tasks.items);
+    free(kept->heirs.items);
     nl_arena_free(&kept->arena);
     free(kept);
     nl_expr_release(plan->filter);
@@ -61,6 +63,13 @@ bool nl_plan_add(nl_plan *plan, const nl_plan *owner, const nl_task *task)
     if (!NL_VEC_PUSH(&kept->tasks, *task)) return false;
     plan->tasks = kept->tasks.items;
     plan->task_count = kept->tasks.len;
+    return true;
+}
+
+bool nl_plan_add_heirs(nl_plan *plan, const nl_heirs *heirs)
+{
+    for (size_t i = 0; i < heirs->len; i++)
+        if (!NL_VEC_PUSH(&plan->store->heirs, heirs->items[i])) return false;
     return true;
 }
 
@@ -158,7 +167,7 @@ static nilas_status visit_entry(void *arg, const nl_data_file *entry, nilas_erro
     nl_outcomes outcomes = out->all_match ? NL_MAY_TRUE : nl_prune_file(plan->filter, plan->metadata, entry);
     if (!nl_outcomes_some(outcomes)) return NILAS_OK;
 
-    nl_plan_file file = {.entry = *entry, .metadata = plan->metadata};
+    nl_plan_file file = {.entry = *entry, .metadata = plan->metadata, .heirs = &plan->store->heirs};
     nl_task task = {.data = keep_file(&file, &out->arena), .all_match = nl_outcomes_all(outcomes)};
     NL_TRY_ALLOC(task.data);
     file.identity = task.data->identity;

@@ -7,6 +7,14 @@
 #include "formats/roaring.h"
 #include "iceberg/manifest/manifest.h"
 
+/* A file that lacks the column `id` may have its values in the column of whole numbers `old_id`. */
+typedef struct nl_heir {
+    int32_t id;
+    int32_t old_id;
+} nl_heir;
+
+typedef NL_VEC(nl_heir) nl_heirs;
+
 /* A live data or delete file. */
 typedef struct nl_plan_file {
     nl_data_file entry;          /* A data file's has no metrics. */
@@ -14,6 +22,7 @@ typedef struct nl_plan_file {
     nl_view identity;            /* nl_metadata_identity() of its path. */
     const nl_metadata *metadata; /* That listed it. */
     const void *group; /* Shared by the equality delete files of one version, partition and set of columns. */
+    const nl_heirs *heirs; /* May be NULL. */
 } nl_plan_file;
 
 typedef struct nl_task {

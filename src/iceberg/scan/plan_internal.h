@@ -25,6 +25,8 @@ void nl_delete_index_free(nl_delete_index *index);
 
 /* With no tasks. NULL when memory ran out. */
 nl_plan *nl_plan_new(const nl_metadata *metadata, const nl_expr *filter);
+/* For the files of the manifests that are added next. False when memory ran out. */
+bool nl_plan_add_heirs(nl_plan *plan, const nl_heirs *heirs);
 /* Adds a task for each live data file in `manifests` that the filter may match, with the delete files in
  * `manifests` that reach it. Unless `added_by` is NULL, only files that this snapshot added count. */
 nilas_status nl_plan_add_manifests(nl_ctx *ctx, nl_plan *plan, const nl_manifest *manifests, size_t count,

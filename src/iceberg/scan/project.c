@@ -223,6 +223,14 @@ static int find_child(const source *parent, const nl_field *wanted, size_t index
     return children_have_ids(file) ? nl_field_index_of_id(file, child->id) : -1;
 }
 
+static int find_retyped(const nl_heirs *heirs, const source *parent, const nl_field *wanted)
+{
+    for (size_t i = 0; heirs && i < heirs->len; i++)
+        if (heirs->items[i].id == wanted->id)
+            return nl_field_index_of_id(parent->with_ids, heirs->items[i].old_id);
+    return -1;
+}
+
 static nilas_status plan_stored(nl_projector *projector, const source *from, nl_projection *node,
                                 nilas_error *err);
 
@@ -235,11 +243,16 @@ static nilas_status plan_children(nl_projector *projector, const source *from, n
         nl_projection *child = &node->children[i];
         child->field = node->field->children[i];
         int found = find_child(from, node->field, i);
+        bool is_heir = found < 0;
+        if (is_heir) found = find_retyped(projector->file->heirs, from, child->field);
         source inner;
         if (found >= 0) {
             NL_TRY(enter(from, (size_t)found, &inner, &child->index, err));
             NL_TRY(plan_stored(projector, &inner, child, err));
             if (child->method == AS_STORED) plan_numbered(projector, child);
+            /* Only the rows that were live when the column took fractions had to fit. */
+            if (is_heir && inner.stored->kind == NL_LONG && child->field->kind == NL_DOUBLE)
+                child->method = TO_NEAREST;
         } else if (!plan_numbered(projector, child)) {
             NL_TRY(plan_constant(projector, child, err));
         }
@@ -333,17 +346,23 @@ static nl_column *numbered(const nl_projection *node, const nl_column *raw, size
     return column;
 }
 
-static nl_column *to_micros(const nl_projection *node, const nl_column *raw)
+/* TO_MICROS and TO_NEAREST, which keep the width. */
+static nl_column *rounded(const nl_projection *node, const nl_column *raw)
 {
     nl_column *column = share(raw, node->field);
     if (!column) return NULL;
     column->data = (nl_buf){0};
-    int64_t *values = nl_buf_extend(&column->data, raw->length * sizeof *values);
-    for (size_t row = 0; values && row < raw->length; row++)
-        values[row] = nl_floor_div(NL_VALUES(raw, int64_t)[row], 1000);
-    if (values) return column;
-    nl_column_release(column);
-    return NULL;
+    if (!nl_buf_extend(&column->data, raw->length * sizeof(int64_t))) {
+        nl_column_release(column);
+        return NULL;
+    }
+    const int64_t *values = NL_VALUES(raw, int64_t);
+    if (node->method == TO_MICROS)
+        for (size_t row = 0; row < raw->length; row++)
+            NL_VALUES(column, int64_t)[row] = nl_floor_div(values[row], 1000);
+    else
+        for (size_t row = 0; row < raw->length; row++) NL_VALUES(column, double)[row] = (double)values[row];
+    return column;
 }
 
 static nl_column *repeated(const nl_projection *node, size_t length)
@@ -369,7 +388,8 @@ static nilas_status make_child(const nl_projection *node, const nl_column *paren
     case UNSHRED: return nl_variant_unshred(node->stored, raw, node->field, out, err);
     case CAST: return nl_column_cast(raw, node->stored, node->field, (uint64_t)positions.first, out, err);
     case RELABEL: *out = share(raw, node->field); break;
-    case TO_MICROS: *out = to_micros(node, raw); break;
+    case TO_MICROS:
+    case TO_NEAREST: *out = rounded(node, raw); break;
     case NUMBERED: *out = numbered(node, raw, raw->length, positions); break;
     default: *out = nl_column_retain(raw); break;
     }

@@ -8,7 +8,8 @@ typedef enum method {
     AS_STORED,
     RELABEL, /* The same bytes under another type. */
     CAST,
-    TO_MICROS, /* From nanoseconds, rounding down as the writers of INT96 expect. */
+    TO_MICROS,  /* From nanoseconds, rounding down as the writers of INT96 expect. */
+    TO_NEAREST, /* From longs to doubles. */
     NEST,
     UNSHRED,
     CONSTANT,

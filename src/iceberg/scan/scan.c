@@ -39,7 +39,7 @@ typedef struct scan {
     size_t tasks_pulled;
     size_t window;
     bool remote;
-    nl_ctx waiting;       /* For opening remote files. */
+    nl_ctx opener; /* Remote files are mostly waited for, and an only file is not worth waking a thread. */
     uint64_t ahead_bytes; /* What `openings` may hold of those. */
     double needed_share;  /* Of the latest. */
     nl_pipeline *openings;
@@ -260,7 +260,7 @@ nilas_status nl_scan_open(nl_ctx *ctx, const nl_plan *plan, const nl_scan_option
     NL_TRY_ALLOC(self);
     self->remote = plan->task_count && !nl_path_local(plan->tasks[0].data->location);
     self->window = self->remote ? NL_REMOTE_REQUESTS : NL_MIN((size_t)ctx->threads * 2, MAX_OPEN_FILES);
-    self->waiting.threads = NL_REMOTE_REQUESTS;
+    self->opener.threads = plan->task_count == 1 ? 1 : self->remote ? NL_REMOTE_REQUESTS : ctx->threads;
     self->needed_share = 1;
     self->has_limit = options->has_limit;
     self->rows_left = options->has_limit ? options->limit : INT64_MAX;
@@ -273,7 +273,7 @@ nilas_status nl_scan_open(nl_ctx *ctx, const nl_plan *plan, const nl_scan_option
         .eager_bytes = (int64_t)(ctx->memory_bytes / 2 / EXPANSION / self->window),
     };
     self->stream = (nl_stream){self->job.schema, scan_next, scan_close};
-    self->openings = nl_pipeline_new(self->remote ? &self->waiting : ctx);
+    self->openings = nl_pipeline_new(&self->opener);
     self->pieces = nl_pipeline_new(ctx);
     NL_CHECK_ALLOC(self->job.schema && self->openings && self->pieces);
     NL_CHECK(nl_expr_split(plan->filter, add_part, &self->job, err));

@@ -83,33 +83,35 @@ static void remember(const char *file, int64_t number)
     atomic_store(&remembered[key % NL_COUNT(remembered)], (key & ~(uint64_t)INT32_MAX) | (uint64_t)number);
 }
 
-static int64_t recall(const char *file)
+static bool recall(const char *file, int64_t *out)
 {
     uint64_t key = memory_key(file);
     uint64_t known = atomic_exchange(&remembered[key % NL_COUNT(remembered)], 0);
-    return known >> 31 == key >> 31 ? (int64_t)(known & INT32_MAX) : NO_NUMBER;
-}
-
-void nl_folder_prepare(nl_ctx *ctx, const char *previous)
-{
-    nl_arena arena = {0};
-    int64_t number = recall(previous);
-    if (number == NO_NUMBER) (void)read_hint(ctx, previous, &arena, &number, NULL);
-    if (number != NO_NUMBER) remember(previous, number);
-    nl_arena_free(&arena);
+    *out = known >> 31 == key >> 31 ? (int64_t)(known & INT32_MAX) : NO_NUMBER;
+    return known >> 31 == key >> 31;
 }
 
 static nilas_status find_last(nl_ctx *ctx, const char *file, const char *previous, nl_arena *arena,
                               int64_t *out, nilas_error *err)
 {
-    *out = previous && !nl_path_local(file) ? recall(previous) : NO_NUMBER;
-    if (*out == NO_NUMBER && previous) NL_TRY(read_hint(ctx, file, arena, out, err));
+    *out = NO_NUMBER;
+    if (!nl_path_local(file) && recall(previous ? previous : file, out)) return NILAS_OK;
+    if (previous) NL_TRY(read_hint(ctx, file, arena, out, err));
     const char *last = numbered_path(file, *out, arena);
     NL_TRY_ALLOC(last);
     /* A power cut may have set a local hint back, to before files that gc has removed. */
     if (*out != NO_NUMBER && (!nl_path_local(last) || access(nl_path_local(last), F_OK) == 0))
         return NILAS_OK;
     return raise_to_highest(ctx, file, out, err);
+}
+
+void nl_folder_prepare(nl_ctx *ctx, const char *file, const char *previous)
+{
+    nl_arena arena = {0};
+    int64_t number = NO_NUMBER;
+    if (find_last(ctx, file, previous, &arena, &number, NULL) == NILAS_OK)
+        remember(previous ? previous : file, number);
+    nl_arena_free(&arena);
 }
 
 /* Readers see all of `path` or nothing. NILAS_EXISTS if it is taken. `loaded` keeps the bytes between tries.

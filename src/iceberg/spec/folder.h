@@ -20,8 +20,8 @@
  * a request. Several writers may do this at once; each takes a number of its own. */
 nilas_status nl_folder_show(nl_ctx *ctx, const char *file, nl_view text, const char *previous,
                             nilas_error *err);
-/* Reads ahead what showing a file after `previous` in an object store would have to. */
-void nl_folder_prepare(nl_ctx *ctx, const char *previous);
+/* Reads ahead what nl_folder_show() would have to, in an object store. */
+void nl_folder_prepare(nl_ctx *ctx, const char *file, const char *previous);
 /* Whether every kind of reader finds `file`. If not, showing it again with `previous` NULL mends that. */
 bool nl_folder_shows(nl_ctx *ctx, const char *file);
 /* Removes the hint. */

@@ -193,13 +193,7 @@ static nilas_status adopt_manifest(adopter *self, const nl_manifest *manifest, m
 {
     nilas_status status = NILAS_OK;
     nl_data_files entries = {0};
-    nl_manifest_writer writer = {self->table,
-                                 self->writes,
-                                 &self->written,
-                                 nl_metadata_spec(self->table, manifest->spec_id),
-                                 manifest->has_deletes,
-                                 manifest->snapshot_id,
-                                 manifest->sequence_number};
+    nl_manifest_writer writer = nl_manifest_rewriter(self->table, self->writes, &self->written, manifest);
     fate->is_replaced = is_loose(self, manifest->path);
     if (fate->is_replaced) NL_TRY(claim(self, manifest->path, err));
     NL_CHECK(nl_manifest_read(&self->ctx, self->table, manifest, NL_READ_METRICS | NL_READ_DELETED,

@@ -14,7 +14,7 @@ typedef struct place_args {
 /* clang-format off */
 static const nl_option init_options[] = {
     {"folder", "DIR", "Where the warehouse is to be: a folder, or postgresql://HOST/DB", NL_AS_TEXT(place_args, folder), .required = true},
-    {"storage", "URL", "Keep the tables here: s3://BUCKET/PREFIX, or another folder", NL_AS_TEXT(place_args, storage)},
+    {"storage", "URL", "Keep the tables here: an s3://, gs:// or abfss:// location, or another folder", NL_AS_TEXT(place_args, storage)},
     {"from", "BACKUP", "Restore what `nilas backup` wrote", NL_AS_TEXT(place_args, backup)},
     {"recover", "STORAGE", "Rebuild a lost or damaged catalog from the journal beside its tables",
      NL_AS_TEXT(place_args, recover)},
@@ -32,7 +32,7 @@ static const nl_option gc_options[] = {
 };
 
 static const nl_option backup_options[] = {
-    {"destination", "DEST", "A folder, or s3://BUCKET/PREFIX", NL_AS_TEXT(place_args, backup), .required = true},
+    {"destination", "DEST", "A folder, or an s3://, gs:// or abfss:// location", NL_AS_TEXT(place_args, backup), .required = true},
     {0},
 };
 /* clang-format on */

@@ -210,7 +210,7 @@ static nilas_status list_unreached(erase_job *job, json_t *out, nilas_error *err
 {
     static const char *const always[] = {
         "backups made before now: make a new one in a new place, and delete the old",
-        "graphs of this table: a delta does not see an erasure, so give each a full sync",
+        "graphs of this table: sync each, and replace its server's saves",
         "copies kept by `changes`: it does not show an erasure, so erase the rows there too",
         "other tables, exports and input files that hold the same values"};
     NL_TRY(note_kept_files(job, err));

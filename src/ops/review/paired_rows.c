@@ -7,7 +7,6 @@
 #include "arrow/text.h"
 #include "base/hash.h"
 #include "base/map.h"
-#include "iceberg/spec/own_properties.h"
 
 #define BYTES_PER_KEY 128
 #define MAX_SHARES 4096
@@ -25,7 +24,6 @@ typedef struct pairer {
     nl_ctx *ctx;
     nl_changes changes;
     nl_field *columns;
-    nl_field *old_columns; /* The same, but for those that were retyped. */
     nl_field *schema;
     bool as_text;
     nl_field_paths key; /* In `columns`. */
@@ -102,7 +100,7 @@ static nilas_status hold_deleted(pairer *self, nilas_error *err)
 {
     nl_stream *deleted = NULL;
     nilas_status status = NILAS_OK;
-    NL_TRY(nl_scan_open(self->ctx, self->changes.deleted, &(nl_scan_options){.schema = self->old_columns},
+    NL_TRY(nl_scan_open(self->ctx, self->changes.deleted, &(nl_scan_options){.schema = self->columns},
                         &deleted, err));
     while (!is_too_full(self)) {
         nl_column *batch = NULL;
@@ -165,31 +163,6 @@ static bool show_text(pairer *self, nl_column *out, const nl_column *batch, size
            nl_column_end_row(out) && !text->failed && !self->cells[1].failed;
 }
 
-/* 10 and 10.00 */
-static bool same_number(pairer *self, size_t index, const nl_column *a, size_t a_row, const nl_column *b,
-                        size_t b_row)
-{
-    self->cells[0].len = self->cells[1].len = 0;
-    put_cell(&self->cells[0], self->old_columns->children[index], a, a_row);
-    put_cell(&self->cells[1], self->columns->children[index], b, b_row);
-    size_t len = self->cells[0].len;
-    const char *whole = nl_buf_cstr(&self->cells[0]), *text = nl_buf_cstr(&self->cells[1]);
-    return strncmp(whole, text, len) == 0 &&
-           (!text[len] || (text[len] == '.' && !text[len + 1 + strspn(text + len + 1, "0")]));
-}
-
-static bool is_only_retyped(pairer *self, const nl_column *before, size_t was, const nl_column *batch,
-                            size_t row)
-{
-    for (size_t i = 0; i < batch->child_count; i++) {
-        const nl_column *a = before->children[i], *b = batch->children[i];
-        bool is_retyped = self->old_columns->children[i]->id != self->columns->children[i]->id;
-        if (!(is_retyped ? same_number(self, i, a, was, b, row) : same_cell(self, a, was, b, row)))
-            return false;
-    }
-    return true;
-}
-
 static bool append_side(nl_column *side, const nl_column *batch, size_t row)
 {
     return batch ? nl_column_append_range(side, batch, row, 1) : nl_column_append_nulls(side, 1);
@@ -199,8 +172,6 @@ static bool append_side(nl_column *side, const nl_column *batch, size_t row)
 static bool show_row(pairer *self, nl_column *out, const old_row *old, const nl_column *batch, size_t row)
 {
     const nl_column *before = old ? self->batches.items[old->batch] : NULL;
-    if (!self->as_text && old && batch && is_only_retyped(self, before, old->row, batch, row))
-        return !self->cells[0].failed && !self->cells[1].failed;
     if (!self->as_text)
         return append_side(out->children[0], before, old ? old->row : 0) &&
                append_side(out->children[1], batch, row) && nl_column_end_row(out);
@@ -268,7 +239,6 @@ static void pairer_close(nl_stream *stream)
     nl_buf_free(&self->cells[1]);
     nl_changes_free(&self->changes);
     nl_field_free(self->columns);
-    nl_field_free(self->old_columns);
     nl_field_free(self->schema);
     free(self);
 }
@@ -281,32 +251,13 @@ static bool add_text_columns(pairer *self)
     return nl_field_add(self->schema, "_change", NL_STRING, NL_NO_FIELD_ID, true);
 }
 
-static bool add_side(pairer *self, const char *name, const nl_field *columns)
+static bool add_side(pairer *self, const char *name)
 {
+    const nl_field *columns = self->columns;
     nl_field *side = nl_field_add(self->schema, name, NL_STRUCT, NL_NO_FIELD_ID, false);
     for (size_t i = 0; side && i < columns->child_count; i++)
         if (!nl_field_add_take(side, nl_field_copy(columns->children[i]))) return false;
     return side;
-}
-
-/* A column that takes fractions is replaced by one of its name, in which the earlier files have nulls. */
-static bool undo_retyping(const nl_metadata *table, const nl_field *old, nl_field *now)
-{
-    for (size_t i = 0; old->kind == NL_STRUCT && now->kind == NL_STRUCT && i < old->child_count; i++) {
-        const nl_field *member = old->children[i];
-        char key[sizeof NL_RETYPED_PROPERTY + 11];
-        int index = nl_field_index(now, member->name);
-        (void)snprintf(key, sizeof key, NL_RETYPED_PROPERTY "%d", member->id);
-        if (index < 0) continue;
-        nl_field **same = &now->children[index];
-        if ((*same)->id == member->id && !undo_retyping(table, member, *same)) return false;
-        if ((*same)->id == member->id || !nl_metadata_property(table, key, NULL)) continue;
-        nl_field *copy = nl_field_copy(member);
-        if (!copy) return false;
-        nl_field_free(*same);
-        *same = copy;
-    }
-    return true;
 }
 
 static nilas_status open_pairer(nl_ctx *ctx, nl_version from, nl_version to, const nl_field *key,
@@ -318,18 +269,15 @@ static nilas_status open_pairer(nl_ctx *ctx, nl_version from, nl_version to, con
     *self = (pairer){.ctx = ctx, .schema = nl_field_new("", NL_STRUCT), .as_text = as_text, .share_count = 1};
     NL_CHECK_ALLOC(self->schema);
     NL_CHECK(nl_changes_schema(to.metadata->schema->root, from, &self->columns, err));
-    NL_CHECK_ALLOC(self->old_columns = nl_field_copy(self->columns));
-    NL_CHECK_ALLOC(as_text || undo_retyping(to.metadata, from.metadata->schema->root, self->old_columns));
-    NL_CHECK_ALLOC(as_text
-                       ? add_text_columns(self)
-                       : add_side(self, "old", self->old_columns) && add_side(self, "new", self->columns));
+    NL_CHECK_ALLOC(as_text ? add_text_columns(self) : add_side(self, "old") && add_side(self, "new"));
     NL_CHECK_ALLOC(nl_field_paths_of_leaves(self->columns, &self->key));
     size_t kept = 0;
     for (size_t i = 0; i < self->key.len; i++)
         if (key && nl_field_find_id(key, self->key.items[i].field->id))
             self->key.items[kept++] = self->key.items[i];
     self->key.len = kept;
-    NL_CHECK(nl_changes_plan(ctx, from, to, NULL, &self->changes, err));
+    NL_CHECK(
+        nl_changes_plan(ctx, from, to, &(nl_changes_options){.joins_retyped = true}, &self->changes, err));
     NL_CHECK(start_share(self, err));
     self->stream = (nl_stream){self->schema, pairer_next, pairer_close};
     *out = &self->stream;

@@ -9,8 +9,7 @@
 nilas_status nl_paired_rows_open(nl_ctx *ctx, nl_version from, nl_version to, const nl_field *key,
                                  nl_stream **out, nilas_error *err);
 /* The same pairs, as two structs "old" and "new", of which one is null unless the row was updated. With no
- * `key`, none is. "old" has a column that has since taken fractions as it was, and a row in which nothing
- * else changed is left out. */
+ * `key`, none is. */
 nilas_status nl_row_pairs_open(nl_ctx *ctx, nl_version from, nl_version to, const nl_field *key,
                                nl_stream **out, nilas_error *err);
 

@@ -7,6 +7,7 @@
 #include "formats/batch_spool.h"
 #include "iceberg/scan/scan.h"
 #include "iceberg/sequence/sequence.h"
+#include "iceberg/spec/retyped.h"
 #include "iceberg/write/partitioned_writer.h"
 #include "ops/rows/fit.h"
 #include "ops/rows/row_edit.h"
@@ -251,8 +252,7 @@ static nilas_status replace_columns(const retype_job *job, nl_steps *steps, bool
         if (is_untyped(table, field))
             NL_CHECK(
                 nl_updates_set_property(steps->step, untyped_key(field->id, (char[KEY_SIZE]){0}), NULL, err));
-        char key[KEY_SIZE];
-        snprintf(key, sizeof key, NL_RETYPED_PROPERTY "%d", field->id);
+        const char *key = nl_retyped_key(field->id, (char[NL_RETYPED_KEY_SIZE]){0});
         if (rewrites) NL_CHECK(nl_updates_set_property(steps->step, key, "true", err));
         nl_field *fresh = nl_field_copy(one->type);
         NL_CHECK_ALLOC(fresh);
@@ -273,24 +273,23 @@ cleanup:
     return status;
 }
 
-/* Writes the rows of `before` for `after`, in which some columns are new. */
-static nilas_status rewrite(const retype_job *job, const nl_metadata *before, const nl_metadata *after,
-                            nl_writes *writes, json_t *updates, nilas_error *err)
+/* Reads the rows of a branch as `before` has them, and writes them for the target, where some of those
+ * columns are new. */
+static nilas_status rewrite(const nl_write_target *target, const char *branch, const nl_field *before,
+                            json_t *updates, nilas_error *err)
 {
+    const nl_metadata *after = target->metadata;
     nilas_status status = NILAS_OK;
     nl_plan *plan = NULL;
     nl_stream *rows = NULL;
     nl_row_edit edit = {0};
-    NL_CHECK(nl_row_edit_start(&edit, &(nl_write_target){job->ctx, after, writes, job->folder}, NULL, err));
-    NL_CHECK(nl_plan_scan(job->ctx, before, before->current, NULL, &plan, err));
+    NL_CHECK(nl_row_edit_start(&edit, target, branch, err));
+    NL_CHECK(nl_plan_scan(target->ctx, after, edit.head, NULL, &plan, err));
     if (!plan->task_count) goto cleanup;
-    NL_CHECK(nl_scan_open(job->ctx, plan, NULL, &rows, err));
+    NL_CHECK(nl_scan_open(target->ctx, plan, &(nl_scan_options){.schema = before}, &rows, err));
     nl_fitted fitted = nl_fit_stream(rows, rows->schema, after->schema->root);
     status = nl_write_rows(&edit.target, &fitted.stream, NULL, &edit.added, err);
-    if (status == NILAS_INVALID) {
-        nl_error_prefix(err, "the table's own rows do not fit the new type");
-        nl_error_append(err, "; give the column a decimal type in " NL_OPTION("types"));
-    }
+    if (status == NILAS_INVALID) nl_error_prefix(err, "the table's own rows do not fit the new type");
     NL_CHECK(status);
     status = nl_row_edit_finish(&edit, (nl_snapshot_change){.operation = NL_OP_OVERWRITE, .remove_all = true},
                                 updates, NULL, err);
@@ -308,8 +307,12 @@ static nilas_status take_steps(const retype_job *job, nl_steps *steps, nl_writes
     NL_TRY(replace_columns(job, steps, false, &(bool){false}, err));
     nl_metadata *before = nl_metadata_retain(steps->table);
     nilas_status status = replace_columns(job, steps, true, &rewrites, err);
-    if (status == NILAS_OK && rewrites && writes && !job->overwrites)
-        status = rewrite(job, before, steps->table, writes, steps->updates, err);
+    if (status == NILAS_OK && rewrites && writes && !job->overwrites) {
+        status = rewrite(&(nl_write_target){job->ctx, steps->table, writes, job->folder}, NULL,
+                         before->schema->root, steps->updates, err);
+        if (status == NILAS_INVALID)
+            nl_error_append(err, "; give the column a decimal type in " NL_OPTION("types"));
+    }
     nl_metadata_release(before);
     return status;
 }
@@ -428,4 +431,50 @@ cleanup:
     nl_field_free(columns);
     free_job(job);
     return status;
+}
+
+/* Makes an heir in the schema `root` the column that it replaced. */
+static bool put_back(void *root, const nl_field *old, const nl_field *heir)
+{
+    nl_field *column = nl_field_find_id(root, heir->id);
+    column->id = old->id;
+    nl_field_take_type(column, &(nl_field){.kind = NL_LONG});
+    return true;
+}
+
+static nilas_status follow_move(nl_ctx *ctx, const nl_metadata *base, const char *branch,
+                                const nl_snapshot *goal, nl_writes *writes, json_t *updates, nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    nl_metadata *next = NULL;
+    const nl_schema *old = nl_schema_before_retyping(base, goal);
+    if (!old) return NILAS_OK;
+    nl_field *before = nl_field_copy(base->schema->root);
+    NL_TRY_ALLOC(before);
+    nl_retyped_each(base, old->root, before, put_back, before);
+    NL_CHECK(nl_metadata_update(base, NULL, updates, &next, err));
+    /* Other updates may have moved it on, or brought the old column back. */
+    const nl_snapshot *head = nl_metadata_head(next, branch);
+    if (head && head->id == goal->id && next->schema->id == base->schema->id)
+        status = rewrite(&(nl_write_target){ctx, next, writes, next->folder}, branch, before, updates, err);
+cleanup:
+    nl_metadata_release(next);
+    nl_field_free(before);
+    return status;
+}
+
+nilas_status nl_retype_moved_branches(nl_ctx *ctx, const nl_metadata *base, nl_writes *writes,
+                                      json_t *updates, nilas_error *err)
+{
+    for (size_t i = 0, count = base ? json_array_size(updates) : 0; i < count; i++) {
+        const json_t *update = json_array_get(updates, i);
+        if (!nl_str_equal(nl_json_str(update, "action", NULL), "set-snapshot-ref") ||
+            !nl_str_equal(nl_json_str(update, "type", NULL), "branch"))
+            continue;
+        const nl_snapshot *goal =
+            nl_metadata_snapshot(base, nl_json_int(update, "snapshot-id", NL_NO_SNAPSHOT));
+        if (goal)
+            NL_TRY(follow_move(ctx, base, nl_json_str(update, "ref-name", ""), goal, writes, updates, err));
+    }
+    return NILAS_OK;
 }

@@ -31,4 +31,9 @@ nilas_status nl_retype_for(nl_txn *txn, const char *name, nl_stream *rows, bool 
                            const nl_load_options *options, nl_metadata **table, nl_stream **out_rows,
                            nilas_error *err);
 
+/* Where `updates` move a table branch to a snapshot from before a column took fractions, writes that
+ * snapshot's rows again, and appends the updates for that. `base` may be NULL. */
+nilas_status nl_retype_moved_branches(nl_ctx *ctx, const nl_metadata *base, nl_writes *writes,
+                                      json_t *updates, nilas_error *err);
+
 #endif

@@ -6,6 +6,7 @@
 #include "iceberg/update/expire.h"
 #include "iceberg/update/table_refs.h"
 #include "ops/rows/compact.h"
+#include "ops/rows/retype.h"
 
 typedef struct job {
     nl_ctx *ctx;
@@ -62,6 +63,7 @@ static nilas_status plan(void *arg, nl_metadata *base, nl_writes *writes, json_t
     const job *work = arg;
     if (!base) return nl_fail(err, NILAS_NOT_FOUND, "there is no table %s", work->table);
     nilas_status status = add_updates(work, base, writes, updates, err);
+    if (status == NILAS_OK) status = nl_retype_moved_branches(work->ctx, base, writes, updates, err);
     /* A branch may have gone back to before a date column was widened. */
     if (status == NILAS_OK && work->change.action != NL_HISTORY_EXPIRE && nl_may_have_narrow_dates(base))
         status = nl_rewrite_narrow_dates_after(work->ctx, base, writes, updates, err);
