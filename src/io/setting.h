@@ -2,6 +2,7 @@
 #ifndef NL_IO_SETTING_H
 #define NL_IO_SETTING_H
 
+#include "base/arena.h"
 #include "base/str.h"
 
 static inline const char *nl_present(const char *text)
@@ -32,5 +33,11 @@ static inline bool nl_is_host_part(nl_view text)
         if (!text.data[i] || !strchr(allowed, text.data[i])) return false;
     return text.len > 0;
 }
+
+/* Without the white space at its ends, and then without a pair of quotes. */
+nl_view nl_unquoted(nl_view text);
+/* Checks the address of a service, and copies it without the slashes at its end. Messages do not quote it. */
+nilas_status nl_endpoint_copy(const char *service, const char *url, nl_arena *arena, const char **out,
+                              nilas_error *err);
 
 #endif

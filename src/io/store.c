@@ -22,7 +22,7 @@ nilas_status nl_store_for(const char *location, const nl_store **out, nilas_erro
         return NILAS_OK;
     }
     return nl_fail(err, NILAS_UNSUPPORTED,
-                   "%s: %.*s:// storage is not supported; copy the files to a local folder or to S3",
+                   "%s: %.*s:// storage is not supported; use a local folder, s3://, gs:// or abfss://",
                    location, (int)strcspn(location, ":"), location);
 }
 

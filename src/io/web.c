@@ -1,9 +1,14 @@
 #include "io/web.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/str.h"
 #include "io/ranged.h"
 
 #define MAX_REDIRECTS 5
+#define RANGE_TEXT_SIZE 64
+#define FIRST_BYTE "bytes 0-0/"
 /* A plain server gives no more to several requests at once than to one. */
 #define PART_BYTES ((size_t)64 << 20)
 
@@ -12,7 +17,7 @@ typedef struct web_source {
     const nl_ctx *ctx;
     char *name;
     char *url;
-    char **moves; /* Points at `url` during the first request, which alone may be redirected. */
+    char **moves; /* Points at `url` while the file is opened, when alone a request may be redirected. */
 } web_source;
 
 bool nl_web_has(const char *location)
@@ -68,10 +73,9 @@ static nilas_status send_once(const web_source *from, const nl_ranged_get *get, 
     return status;
 }
 
-static nilas_status web_get(const nl_ranged_source *source, const nl_ranged_get *get,
-                            nl_http_response *response, nilas_error *err)
+static nilas_status follow(const web_source *from, const nl_ranged_get *get, nl_http_response *response,
+                           nilas_error *err)
 {
-    const web_source *from = (const web_source *)source;
     for (int redirects = 0;; redirects++) {
         NL_TRY(send_once(from, get, response, err));
         nl_view target = nl_http_header(response, "Location");
@@ -87,6 +91,44 @@ static nilas_status web_get(const nl_ranged_source *source, const nl_ranged_get 
             return nl_fail(err, NILAS_IO, "%s: it redirects to an address that is not HTTPS", from->name);
         nl_http_response_free(response);
     }
+}
+
+static bool refuses_range(nilas_status status, const nl_http_response *response)
+{
+    int code = response->status;
+    if (status != NILAS_OK) return status == NILAS_UNSUPPORTED && code == 200;
+    return code == 400 || code == 405 || code == 416 || code == 501;
+}
+
+/* Some servers take no range that counts from the end. The reply for the first byte tells the size. */
+static nilas_status get_end_by_size(const web_source *from, const nl_ranged_get *get,
+                                    nl_http_response *response, nilas_error *err)
+{
+    char range[RANGE_TEXT_SIZE];
+    int64_t size = 0;
+    nl_ranged_get other = {"bytes=0-0", .max_bytes = get->max_bytes};
+    nl_http_response_free(response);
+    NL_TRY(follow(from, &other, response, err));
+    if (response->status != 206) return NILAS_OK;
+    nl_view given = nl_http_header(response, "Content-Range");
+    size_t skip = strlen(FIRST_BYTE);
+    if (given.len <= skip || memcmp(given.data, FIRST_BYTE, skip) != 0 ||
+        !nl_parse_i64(nl_view_of(given.data + skip, given.len - skip), &size) || size < 1)
+        return nl_fail(err, NILAS_IO, "%s: the server does not tell the file's size", from->name);
+    (void)snprintf(range, sizeof range, "bytes=%" PRId64 "-%" PRId64,
+                   size - NL_MIN(size, (int64_t)get->max_bytes), size - 1);
+    other.range = range;
+    nl_http_response_free(response);
+    return follow(from, &other, response, err);
+}
+
+static nilas_status web_get(const nl_ranged_source *source, const nl_ranged_get *get,
+                            nl_http_response *response, nilas_error *err)
+{
+    const web_source *from = (const web_source *)source;
+    nilas_status status = follow(from, get, response, err);
+    if (!nl_starts_with(get->range, "bytes=-") || !refuses_range(status, response)) return status;
+    return get_end_by_size(from, get, response, err);
 }
 
 static nilas_status web_check(const nl_ranged_source *source, const nl_http_response *response,

@@ -152,13 +152,17 @@ nilas_status nl_writes_sync(nl_writes *writes, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_map paths = {0};
-    nl_ctx waiting = {.threads = SYNC_THREADS};
+    /* Those who sync at once keep the disk busy between them, and a helper would only cost its waking. */
+    static atomic_int syncing;
+    int threads = SYNC_THREADS / ++syncing;
+    nl_ctx waiting = {.threads = NL_MAX(threads, 1)};
     pthread_mutex_lock(&writes->lock);
     NL_CHECK_ALLOC(list_unsynced(writes, &paths));
     NL_CHECK(nl_parallel_for(&waiting, paths.len, sync_one, &paths, err));
     for (size_t i = 0; i < writes->files.len; i++) writes->files.items[i].synced = true;
 cleanup:
     pthread_mutex_unlock(&writes->lock);
+    syncing--;
     nl_map_free(&paths);
     return status;
 }

@@ -52,17 +52,37 @@ void nl_rest_signer_free(nl_rest_signer *self)
     free(self);
 }
 
+static nilas_status send_signed(const nl_rest_signer *self, const nl_ctx *ctx, const nl_aws_keys *keys,
+                                const nl_http_request *request, nl_http_response *response, nilas_error *err)
+{
+    nl_http_request copy = *request;
+    copy.ca_file = nl_either(copy.ca_file, self->aws.ca_file);
+    copy.headers = (nl_buf){.failed = request->headers.failed};
+    nl_buf_put_view(&copy.headers, nl_buf_view(&request->headers));
+    nl_aws_sign(&copy, (nl_s3_header[NL_S3_MAX_HEADERS]){0}, keys, self->region, self->service, nl_now_ms());
+    nilas_status status = nl_http_send(ctx, &copy, response, err);
+    nl_buf_free(&copy.headers);
+    return status;
+}
+
+static bool has_expired(const nl_http_response *response)
+{
+    nl_view type = nl_http_header(response, "x-amzn-ErrorType"), expired = nl_view_str("ExpiredToken");
+    return !nl_http_ok(response) &&
+           nl_view_equal(nl_view_of(type.data, NL_MIN(type.len, expired.len)), expired);
+}
+
 nilas_status nl_rest_signer_send(const nl_rest_signer *self, const nl_ctx *ctx,
                                  const nl_http_request *request, nl_http_response *response, nilas_error *err)
 {
-    nl_aws_keys keys = {0};
-    NL_TRY(nl_aws_keys_get(ctx, &self->aws.identity, &keys, err));
-    nl_http_request copy = *request;
-    copy.headers = (nl_buf){.failed = request->headers.failed};
-    nl_buf_put_view(&copy.headers, nl_buf_view(&request->headers));
-    nl_aws_sign(&copy, (nl_s3_header[NL_S3_MAX_HEADERS]){0}, &keys, self->region, self->service, nl_now_ms());
-    nilas_status status = nl_http_send(ctx, &copy, response, err);
-    nl_buf_free(&copy.headers);
-    nl_aws_keys_free(&keys);
-    return status;
+    const nl_aws_identity *who = &self->aws.identity;
+    for (bool is_first = true;; is_first = false) {
+        nl_aws_keys keys = {0};
+        NL_TRY(nl_aws_keys_get(ctx, who, &keys, err));
+        nilas_status status = send_signed(self, ctx, &keys, request, response, err);
+        bool again =
+            is_first && status == NILAS_OK && has_expired(response) && nl_aws_keys_refused(who, &keys);
+        nl_aws_keys_free(&keys);
+        if (!again) return status;
+    }
 }

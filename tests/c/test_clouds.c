@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "base/str.h"
 #include "io/azure/account.h"
 #include "io/s3/settings.h"
 
@@ -32,6 +33,55 @@ static void an_azure_location_names_its_account_and_cloud(void **state)
     }
 }
 
+/* `cause` is NULL if the account "shop" may use these settings. */
+static void assert_connection(const char *text, const char *cause)
+{
+    nl_azure_blob blob;
+    nilas_error err = {0};
+    setenv("AZURE_STORAGE_CONNECTION_STRING", text, 1);
+    nilas_status status = nl_azure_blob_open(NULL, "abfss://lake@shop.dfs.core.windows.net/a", &blob, &err);
+    assert_int_equal(status == NILAS_OK, !cause);
+    if (cause) assert_non_null(strstr(err.message, cause));
+    if (!cause) assert_true(blob.key.len == 4 || nl_str_equal(blob.sas, "sv=1&sig=hide"));
+    assert_null(strstr(err.message, "hide"));
+    nl_azure_blob_close(&blob);
+}
+
+#define PORTAL_SAS(account)                                                                                 \
+    "BlobEndpoint=https://" account ".blob.core.windows.net/;QueueEndpoint=https://" account ".queue.core." \
+    "windows.net/;SharedAccessSignature=sv=1&sig=hide"
+
+static void a_connection_string_is_for_one_account(void **state)
+{
+    (void)state;
+    clearenv();
+    assert_connection(PORTAL_SAS("shop"), NULL);
+    assert_connection(PORTAL_SAS("shop-secondary"), NULL);
+    assert_connection(PORTAL_SAS("other"), "for the account 'other'");
+    assert_connection("AccountName=shop;AccountKey=hideAA==;EndpointSuffix=core.chinacloudapi.cn", "Suffix");
+    setenv("AZURE_STORAGE_ACCOUNT", "shop", 1);
+    assert_connection("AccountName=other;AccountKey=hideAA==", "for the account 'other'");
+    setenv("AZURE_STORAGE_KEY", "hideAA==\n", 1);
+    assert_connection("AccountName=other;AccountKey=AAAA", NULL);
+    setenv("AZURE_STORAGE_SERVICE_ENDPOINT", "https://other.blob.core.windows.net", 1);
+    assert_connection("", "for the account 'other'");
+}
+
+static void a_connection_string_is_read_whole_or_refused(void **state)
+{
+    (void)state;
+    clearenv();
+    assert_connection("\"DefaultEndpointsProtocol=https; accountname = shop;AccountKey=hideAA==;\"\r\n",
+                      NULL);
+    assert_connection("SharedAccessSignature=https://shop.blob.core.windows.net/lake?sv=1&sig=hide", NULL);
+    assert_connection("hideAA==", "part 1");
+    assert_connection("AccountName=shop;AcountKey=hideAA==", "part 2");
+    assert_connection("AccountName=shop AccountKey=hideAA==", "AccountName is malformed");
+    assert_connection("UseDevelopmentStorage=true", "give BlobEndpoint");
+    assert_connection("SharedAccessSignature=hide", "sig=...");
+    assert_connection("BlobEndpoint=https://127.0.0.1/shop?sig=hide", "no password or query");
+}
+
 static void google_gets_no_key_of_aws(void **state)
 {
     (void)state;
@@ -49,6 +99,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_azure_location_names_its_account_and_cloud),
+        cmocka_unit_test(a_connection_string_is_for_one_account),
+        cmocka_unit_test(a_connection_string_is_read_whole_or_refused),
         cmocka_unit_test(google_gets_no_key_of_aws),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -229,3 +229,41 @@ def test_a_service_principals_token_is_renewed(nilas, relay, via):
 )
 def test_mistakes_are_named(cli, location, env, cause):
     assert cause in cli.init("warehouse").fails("load", "db.t", location, env=env)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["scan {}", "load db.t {}", "scan db.t -o {}", "backup {}", "init w --storage {}", "archive list {}"],
+)
+def test_a_signed_url_is_refused_without_its_signature(nilas, azure, command):
+    nilas.load("db.t", ODD_CSV)
+    for url in (
+        f"{ROOT}/a.parquet?sv=1&sig=hidden%3D&sp=r",
+        f"{azure.endpoint}/lake/a.parquet?sig=hidden",
+        f"{azure.endpoint}/lake/a.parquet?X-Amz-Security-Token=hidden&X-Amz-Signature=hidden",
+    ):
+        result = nilas(*command.format(url).split(), code=None)
+        assert result.returncode
+        assert "a.parquet" in result.stderr
+        assert "hidden" not in result.stdout + result.stderr
+
+
+def test_merges_upkeep_erasure_and_archives_by_sas(cli, nilas, azure, storage):
+    nilas = replace(nilas, extra_env={**azure.env, **BY_SAS})
+    nilas.load("db.t", "id,a,b\n1,ann@example.com,x\n2,bo,x\n", "--key", "id")
+    nilas("branch", "dev")
+    nilas.at("dev").load("db.t", "id,a,b\n2,cy,x\n", "--mode", "upsert")
+    nilas.load("db.t", "id,a,b\n2,bo,y\n", "--mode", "upsert")
+    nilas("merge", "dev")
+    nilas("maintain")
+
+    def holders():
+        return [file for file in azure.list(storage) if b"ann@example" in azure.get(file)]
+
+    assert holders()
+    nilas("erase", "db.t", "--where", "id = 1")
+    assert holders() == []
+    assert cli.init("again", "--recover", storage).rows("db.t") == [{"id": 2, "a": "cy", "b": "y"}]
+    archive = f"{azure.prefix()}/a.nar"
+    nilas("archive", "compress", "-i", nilas.file("note", "salt"), "-o", archive)
+    assert nilas("archive", "cat", archive, "note").stdout == "salt"

@@ -1,6 +1,7 @@
 """Where AWS credentials come from, and their renewal. Every source is a mock on loopback."""
 
 import json
+import random
 import threading
 import time
 from dataclasses import replace
@@ -222,3 +223,104 @@ def test_a_source_that_fails_is_named_and_nothing_goes_unsigned(cli, cloud, prof
     assert "hidden" not in message
     assert "the.web.token" not in message
     assert cloud.store.seen == []
+
+
+KEYS = f"aws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}\n"
+
+
+@pytest.fixture
+def by_profile(cli, cloud, s3):
+    """Scans with the settings of a config file. A misread one leads to the relay, as a proxy, and not to AWS."""
+    location = f"{s3.prefix()}/a.parquet"
+    cli("init", "lake")
+    cli("load", "db.t", "-", "-w", "lake", input="id\n1\n")
+    cli("scan", "db.t", "-w", "lake", "-o", location, env=s3.env)
+    cloud.store.answer = cloud.store.forward
+
+    def scan(config, code=0, **env):
+        cli.file("config", config)
+        result = cli("scan", location, code=code, env={"https_proxy": cloud.store.url, **env})
+        return result.stderr if code else result.stdout
+
+    return scan
+
+
+def test_profiles_are_read_as_people_write_them(cli, by_profile):
+    plain = f"[default]\n{KEYS}"
+    for config in (
+        "\ufeff" + plain,
+        plain.replace("\n", "\r"),
+        plain.replace("\n", " # mine\r\n"),
+        plain.replace(" =", ":"),
+        plain.replace("aws_access_key_id", "AWS_ACCESS_KEY_ID"),
+        plain.replace(SECRET_KEY, f'"{SECRET_KEY}"'),
+        f"{plain}  sqs =\n    aws_access_key_id = other\n",
+        f"{plain}[broken\naws_access_key_id = other\n",
+    ):
+        assert by_profile(config) == "id\n1\n"
+    env = {"AWS_PROFILE": "", "AWS_DEFAULT_PROFILE": "my work", "HOME": str(cli.cwd)}
+    assert by_profile(f'[profile "my work"]\n{KEYS}', AWS_CONFIG_FILE="~/config", **env) == "id\n1\n"
+    keys = {"AWS_ACCESS_KEY_ID": f"{ACCESS_KEY}\n", "AWS_SECRET_ACCESS_KEY": f"{SECRET_KEY}\r\n"}
+    assert by_profile("not needed", **keys) == "id\n1\n"
+
+
+def test_a_profile_that_cannot_be_read_is_named_by_its_line(cloud, by_profile):
+    for config, cause in (
+        (f"# mine\r\n[default\n{KEYS}", "config: line 2 is neither"),
+        (KEYS, "config: line 1 is neither"),
+        (f"[default]\naws_access_key_id = a\n{SECRET_KEY}\n", "config: line 3 is neither"),
+        (f"[default]\n{KEYS}".encode("utf-16"), "config: line 1 is not in UTF-8"),
+        ("[default]\naws_access_key_id = a\n", "has no aws_secret_access_key"),
+        (f"[default]\n{KEYS}services = absent\n", "needs a section [services absent]"),
+        (f"[default]\n{KEYS}endpoint_url = http://me:{ACCESS_KEY}@127.0.0.1:1\n", "no password"),
+    ):
+        env = {"AWS_ENDPOINT_URL": "", **container(cloud)}
+        message = by_profile(config, code=1, **env)
+        assert cause in message
+        assert SECRET_KEY not in message
+        assert ACCESS_KEY not in message
+    assert cloud.agent.seen == cloud.store.seen == []
+
+
+def test_a_services_section_gives_the_endpoints(cloud, by_profile):
+    cloud.store.answer = cloud.serve
+    config = (
+        f"[default]\nrole_arn = {ROLE}\nweb_identity_token_file = token\nservices = near\n"
+        f"endpoint_url = {cloud.agent.url}/wrong\n[services near]\n"
+        f"s3 =\n  endpoint_url = {cloud.store.url}\nsts =\n  endpoint_url = {cloud.agent.url}/sts\n"
+    )
+    assert by_profile(config, AWS_ENDPOINT_URL="", AWS_ENDPOINT_URL_STS="") == "id\n1\n"
+    assert [request.target for request in cloud.agent.seen] == ["/sts/"]
+
+
+def test_an_upload_outlives_the_keys_that_began_it(cli, cloud, s3):
+    content = random.Random(1).randbytes(9 << 20)
+    location = f"{s3.prefix()}/a.nar"
+
+    def expire_once_begun(request):
+        reply = cloud.serve(request)
+        if reply.status == 200 and request.method == "POST":
+            cloud.expired.add(cloud.signers[-1])
+        return reply
+
+    cloud.store.answer = expire_once_begun
+    cli("archive", "compress", "-i", cli.file("large", content), "-o", location, env=WEB)
+    assert (cloud.signers[0], cloud.signers[-1]) == ("key1", "key2")
+    assert cli("archive", "cat", location, "large", env=s3.env).raw == content
+
+
+def test_a_catalog_that_calls_the_keys_expired_gets_new_ones(cli, cloud, server):
+    server.nilas.load("db.t", "id\n1\n")
+    signers = []
+    with Relay(server.url) as glue:
+
+        def answer(request):
+            signers.append(sigv4.signer(request, cloud.secrets, "execute-api"))
+            if "/tables/" in request.target and signers[-1] == "key1":
+                return Reply(403, b"{}", {"x-amzn-ErrorType": "ExpiredTokenException"})
+            return glue.forward(replace(request, headers={}))
+
+        glue.answer = answer
+        options = ["--catalog", glue.url, "--catalog-option", "rest.sigv4-enabled=true"]
+        assert cli("scan", "db.t", *options, env=WEB).stdout == "id\n1\n"
+    assert signers == ["key1", "key1", "key2"]

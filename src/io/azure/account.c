@@ -1,5 +1,6 @@
 #include "io/azure/account.h"
 
+#include "io/azure/settings.h"
 #include "io/http.h"
 #include "io/oidc.h"
 #include "io/path.h"
@@ -23,7 +24,9 @@ static bool is_plain(nl_azure_blob *blob)
 
 static nilas_status split(nl_azure_blob *blob, size_t *out_cloud, nilas_error *err)
 {
-    const char *at = strstr(blob->location, "://") + 3;
+    const char *at = strstr(blob->location, "://") + 3, *query = strchr(at, '?');
+    if (query && nl_azure_is_sas(query + 1))
+        return nl_fail(err, NILAS_INVALID, "a SAS belongs in AZURE_STORAGE_SAS_TOKEN, not in the location");
     size_t len = strspn(at, LOWER_CASE "-$");
     NL_TRY_ALLOC(blob->container = nl_arena_copy(&blob->arena, at, len));
     at += len + (at[len] == '@');
@@ -43,23 +46,6 @@ static nilas_status split(nl_azure_blob *blob, size_t *out_cloud, nilas_error *e
     }
     return nl_fail(err, NILAS_INVALID,
                    "it is not of the form abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH");
-}
-
-/* The variable, or else that part of the connection string. */
-static const char *setting(nl_azure_blob *blob, const char *variable, const char *part)
-{
-    if (nl_variable(variable)) return nl_arena_str(&blob->arena, nl_variable(variable));
-    const char *text = nl_either(nl_variable("AZURE_STORAGE_CONNECTION_STRING"), "");
-    for (size_t len = 0; *text; text += len + (text[len] != 0)) {
-        len = strcspn(text, ";");
-        size_t name_len = strcspn(text, "=;");
-        if (name_len == len ||
-            !nl_view_equal_fold(nl_view_trim(nl_view_of(text, name_len)), nl_view_str(part)))
-            continue;
-        nl_view value = nl_view_trim(nl_view_of(text + name_len + 1, len - name_len - 1));
-        return nl_present(nl_arena_copy(&blob->arena, value.data, value.len));
-    }
-    return NULL;
 }
 
 static const char *without_slash(nl_azure_blob *blob, const char *url)
@@ -103,21 +89,15 @@ static nilas_status take_principal(nl_azure_blob *blob, const char *usual_author
 
 static nilas_status find_account(nl_azure_blob *blob, size_t cloud, nilas_error *err)
 {
-    const char *named = setting(blob, "AZURE_STORAGE_ACCOUNT", "AccountName");
-    const char *endpoint = setting(blob, "AZURE_STORAGE_SERVICE_ENDPOINT", "BlobEndpoint");
-    const char *key = setting(blob, "AZURE_STORAGE_KEY", "AccountKey");
-    const char *sas = setting(blob, "AZURE_STORAGE_SAS_TOKEN", "SharedAccessSignature");
-    if (named && (endpoint || key || sas) && !nl_str_equal(named, blob->account))
-        return nl_fail(err, NILAS_INVALID, "the Azure settings are for the account '%.100s'", named);
-    if (endpoint && !nl_starts_with(endpoint, "http://") && !nl_starts_with(endpoint, "https://"))
-        return nl_fail(err, NILAS_INVALID, "the Azure endpoint must start with http:// or https://");
-    NL_TRY_ALLOC(blob->endpoint = endpoint ? without_slash(blob, endpoint)
-                                           : nl_arena_printf(&blob->arena, "https://%s.blob.%s",
-                                                             blob->account, CLOUDS[cloud][0]));
-    if (key) return take_key(blob, key, err);
-    if (sas) blob->sas = sas + (*sas == '?');
-    return !sas && nl_variable("AZURE_CLIENT_SECRET") ? take_principal(blob, CLOUDS[cloud][1], err)
-                                                      : NILAS_OK;
+    nl_azure_settings given;
+    NL_TRY(nl_azure_settings_load(blob->account, CLOUDS[cloud][0], &blob->arena, &given, err));
+    NL_TRY_ALLOC(blob->endpoint =
+                     nl_either(given.endpoint, nl_arena_printf(&blob->arena, "https://%s.blob.%s",
+                                                               blob->account, CLOUDS[cloud][0])));
+    if (given.key) return take_key(blob, given.key, err);
+    blob->sas = given.sas;
+    return !given.sas && nl_variable("AZURE_CLIENT_SECRET") ? take_principal(blob, CLOUDS[cloud][1], err)
+                                                            : NILAS_OK;
 }
 
 nilas_status nl_azure_blob_open(const nl_ctx *ctx, const char *location, nl_azure_blob *blob,

@@ -35,14 +35,22 @@ static nilas_status name_lease(const finder *self, nl_aws_identity *who, nilas_e
     return NILAS_OK;
 }
 
+/* A secret that was read from a file often keeps the end of its line. */
+static const char *copy_line(nl_arena *arena, const char *text)
+{
+    size_t len = text ? strlen(text) : 0;
+    while (len && (text[len - 1] == '\n' || text[len - 1] == '\r')) len--;
+    return text ? nl_arena_copy(arena, text, len) : NULL;
+}
+
 nilas_status nl_aws_identity_fixed(const char *access_key, const char *secret_key, const char *session_token,
                                    nl_arena *arena, nl_aws_identity *out, nilas_error *err)
 {
     if (!nl_present(secret_key))
         return nl_fail(err, NILAS_INVALID, "the access key has no secret; set AWS_SECRET_ACCESS_KEY");
-    *out = (nl_aws_identity){NL_AWS_FIXED, .access_key = nl_arena_str(arena, access_key),
-                             .secret_key = nl_arena_str(arena, secret_key),
-                             .session_token = nl_arena_str(arena, nl_present(session_token))};
+    *out = (nl_aws_identity){NL_AWS_FIXED, .access_key = copy_line(arena, access_key),
+                             .secret_key = copy_line(arena, secret_key),
+                             .session_token = nl_present(copy_line(arena, session_token))};
     return NILAS_OK;
 }
 
@@ -108,10 +116,10 @@ static nilas_status at_sts(const finder *self, nl_aws_identity *who, nilas_error
                             nl_either(get(self, chosen, "region"), "us-east-1"));
     if (!nl_is_host_part(nl_view_str(who->region)))
         return nl_fail(err, NILAS_INVALID, "'%.100s' is no name for a region", who->region);
-    const char *url =
-        nl_either(nl_either(nl_variable("AWS_ENDPOINT_URL_STS"), nl_variable("AWS_ENDPOINT_URL")),
-                  get(self, chosen, "endpoint_url"));
-    who->url = url ? nl_arena_printf(self->arena, "%s%s", url, nl_ends_with(url, "/") ? "" : "/")
+    const char *url = NULL;
+    NL_TRY(nl_aws_endpoint(self->profiles, "sts", NULL, self->arena, &url, err));
+    who->ca_file = nl_aws_ca_file(self->profiles, self->arena);
+    who->url = url ? nl_arena_printf(self->arena, "%s/", url)
                    : nl_arena_printf(self->arena, "https://sts.%s.amazonaws.com%s/", who->region,
                                      nl_starts_with(who->region, "cn-") ? ".cn" : "");
     return name_lease(self, who, err);
@@ -137,16 +145,21 @@ static nilas_status from_own_settings(const finder *self, const char *profile, n
 {
     const char *key = get(self, profile, "aws_access_key_id");
     const char *command = get(self, profile, "credential_process");
+    const char *secret = get(self, profile, "aws_secret_access_key");
+    if (key && !secret) {
+        NL_TRY(nl_aws_profiles_check(self->profiles, err));
+        return nl_fail(err, NILAS_INVALID, "the AWS profile '%.100s' has no aws_secret_access_key", profile);
+    }
     if (key)
-        return nl_aws_identity_fixed(key, get(self, profile, "aws_secret_access_key"),
-                                     get(self, profile, "aws_session_token"), self->arena, out, err);
+        return nl_aws_identity_fixed(key, secret, get(self, profile, "aws_session_token"), self->arena, out,
+                                     err);
     if (command) {
         *out = (nl_aws_identity){NL_AWS_PROCESS, .command = command};
         return name_lease(self, out, err);
     }
     if (get(self, profile, "sso_session") || get(self, profile, "sso_start_url"))
         *out = (nl_aws_identity){NL_AWS_UNSUPPORTED, .unsupported = "SSO"};
-    return NILAS_OK;
+    return out->kind == NL_AWS_NOBODY ? nl_aws_profiles_check(self->profiles, err) : NILAS_OK;
 }
 
 static nilas_status from_profile(const finder *self, const char *profile, int depth, nl_aws_identity *out,

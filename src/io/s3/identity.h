@@ -25,6 +25,7 @@ typedef struct nl_aws_identity {
     const char *command;
     const char *url;
     const char *region; /* Of STS. */
+    const char *ca_file;
     const char *token;
     const char *token_file;
     const char *role;

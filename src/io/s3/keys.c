@@ -101,7 +101,7 @@ static nilas_status ask_sts(const nl_ctx *ctx, const nl_aws_identity *who, json_
     nl_http_put_field(&form, "ExternalId", who->external_id);
     nl_http_put_field(&form, "DurationSeconds", who->duration_s);
     nl_http_put_field(&form, "WebIdentityToken", token);
-    status = nl_sts_ask(ctx, who->url, who->region, &caller, &form, out, err);
+    status = nl_sts_ask(ctx, who->url, who->region, who->ca_file, &caller, &form, out, err);
 cleanup:
     nl_aws_keys_free(&caller);
     nl_buf_free(&form);

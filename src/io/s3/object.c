@@ -119,6 +119,7 @@ static nilas_status send_signed(const nl_s3_object *object, const nl_s3_call *ca
         .max_bytes = call->max_bytes ? call->max_bytes : MAX_XML_BYTES,
         .into = call->into,
         .max_attempts = object->settings.max_attempts,
+        .ca_file = object->settings.ca_file,
         .is_transient = post ? failed_late : timed_out,
     };
     if (!url.failed) nl_aws_sign(&request, call->headers, keys, region, "s3", nl_now_ms());

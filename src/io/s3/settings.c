@@ -53,17 +53,6 @@ static nilas_status find_credentials(const sources *from, nl_s3_settings *out, n
                                  err);
 }
 
-static nilas_status take_endpoint(const char *endpoint, nl_s3_settings *out, nilas_error *err)
-{
-    if (!nl_starts_with(endpoint, "http://") && !nl_starts_with(endpoint, "https://"))
-        return nl_fail(err, NILAS_INVALID, "the S3 endpoint '%.200s' must start with http:// or https://",
-                       endpoint);
-    size_t len = strlen(endpoint);
-    while (endpoint[len - 1] == '/' && endpoint[len - 2] != '/') len--;
-    out->endpoint = nl_arena_copy(&out->arena, endpoint, len);
-    return NILAS_OK;
-}
-
 static nilas_status find_google(nl_s3_settings *out, nilas_error *err)
 {
     const char *key = nl_variable("NILAS_GCS_ACCESS_KEY_ID"), *secret = nl_variable("NILAS_GCS_SECRET");
@@ -72,8 +61,8 @@ static nilas_status find_google(nl_s3_settings *out, nilas_error *err)
     if (!key != !secret)
         return nl_fail(err, NILAS_INVALID,
                        "set both NILAS_GCS_ACCESS_KEY_ID and NILAS_GCS_SECRET, or neither");
-    NL_TRY(take_endpoint(nl_either(nl_variable("NILAS_GCS_ENDPOINT"), "https://storage.googleapis.com"), out,
-                         err));
+    const char *endpoint = nl_either(nl_variable("NILAS_GCS_ENDPOINT"), "https://storage.googleapis.com");
+    NL_TRY(nl_endpoint_copy("Cloud Storage", endpoint, &out->arena, &out->endpoint, err));
     if (key) NL_TRY(nl_aws_identity_fixed(key, secret, NULL, &out->arena, &out->identity, err));
     NL_TRY_ALLOC(!out->arena.failed);
     return NILAS_OK;
@@ -81,17 +70,16 @@ static nilas_status find_google(nl_s3_settings *out, nilas_error *err)
 
 static nilas_status find_server(const sources *from, nl_s3_settings *out, nilas_error *err)
 {
-    const char *endpoint =
-        nl_either(nl_either(setting(from, "s3.endpoint"), nl_variable("AWS_ENDPOINT_URL_S3")),
-                  nl_either(nl_variable("AWS_ENDPOINT_URL"), profile_setting(from, "s3.endpoint_url")));
-    if (endpoint) NL_TRY(take_endpoint(endpoint, out, err));
+    NL_TRY(nl_aws_endpoint(&from->profiles, "s3", setting(from, "s3.endpoint"), &out->arena, &out->endpoint,
+                           err));
+    out->ca_file = nl_aws_ca_file(&from->profiles, &out->arena);
     const char *region = nl_either(nl_either(setting(from, "s3.region"), setting(from, "client.region")),
                                    nl_either(nl_variable("AWS_REGION"), nl_variable("AWS_DEFAULT_REGION")));
     out->region = nl_arena_str(&out->arena,
                                nl_either(region, nl_either(profile_setting(from, "s3.region"), "us-east-1")));
 
     const char *style = nl_either(profile_setting(from, "s3.addressing_style"), "");
-    out->path_style = nl_str_equal(style, "path") || (endpoint && !nl_str_equal(style, "virtual"));
+    out->path_style = nl_str_equal(style, "path") || (out->endpoint && !nl_str_equal(style, "virtual"));
     if (nl_says_true(setting(from, "s3.force-virtual-addressing"))) out->path_style = false;
     if (setting(from, "s3.path-style-access"))
         out->path_style = nl_says_true(setting(from, "s3.path-style-access"));
@@ -100,7 +88,10 @@ static nilas_status find_server(const sources *from, nl_s3_settings *out, nilas_
         nl_either(nl_variable("AWS_MAX_ATTEMPTS"), profile_setting(from, "s3.max_attempts"));
     int64_t count = 0;
     if (attempts && (!nl_parse_i64(nl_view_str(attempts), &count) || count < 1 || count > MAX_ATTEMPTS))
-        return nl_fail(err, NILAS_INVALID, "AWS_MAX_ATTEMPTS must be a number from 1 to %d", MAX_ATTEMPTS);
+        return nl_fail(err, NILAS_INVALID, "%s must be a number from 1 to %d",
+                       nl_variable("AWS_MAX_ATTEMPTS") ? "AWS_MAX_ATTEMPTS"
+                                                       : "the AWS profile's max_attempts",
+                       MAX_ATTEMPTS);
     out->max_attempts = (int)count;
     return NILAS_OK;
 }

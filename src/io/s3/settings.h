@@ -13,8 +13,9 @@
 typedef struct nl_s3_settings {
     const char *endpoint; /* NULL for AWS; else a URL with no slash at its end. */
     const char *region;
-    bool path_style; /* The bucket goes in the path, not the host name. */
-    bool is_google;  /* A gs:// location, to which no setting for AWS applies. */
+    const char *ca_file; /* Or NULL. */
+    bool path_style;     /* The bucket goes in the path, not the host name. */
+    bool is_google;      /* A gs:// location, to which no setting for AWS applies. */
     nl_aws_identity identity;
     int max_attempts; /* 0 when not set. */
     nl_arena arena;

@@ -131,14 +131,18 @@ cleanup:
     return status;
 }
 
-nilas_status nl_sts_ask(const nl_ctx *ctx, const char *url, const char *region, const nl_aws_keys *keys,
-                        const nl_buf *form, json_t **out, nilas_error *err)
+nilas_status nl_sts_ask(const nl_ctx *ctx, const char *url, const char *region, const char *ca_file,
+                        const nl_aws_keys *keys, const nl_buf *form, json_t **out, nilas_error *err)
 {
     NL_TRY_ALLOC(!form->failed);
     if (!strstr(url, "://"))
         return nl_fail(err, NILAS_INVALID, "the address must start with http:// or https://");
-    nl_http_request request = {"POST", url, .body = nl_buf_view(form), .max_bytes = MAX_REPLY_BYTES,
-                               .max_attempts = ATTEMPTS};
+    nl_http_request request = {"POST",
+                               url,
+                               .body = nl_buf_view(form),
+                               .max_bytes = MAX_REPLY_BYTES,
+                               .max_attempts = ATTEMPTS,
+                               .ca_file = ca_file};
     nl_http_response response = {0};
     const nl_s3_header headers[NL_S3_MAX_HEADERS] = {{"content-type", "application/x-www-form-urlencoded"}};
     nl_aws_sign(&request, headers, keys, region, "sts", nl_now_ms());
@@ -164,7 +168,7 @@ nilas_status nl_sts_assume_role(const nl_ctx *ctx, const nl_sts_wish *wish, json
     put_form(&form, wish, &folder);
     NL_CHECK_ALLOC(url = url_for(wish, &folder.settings));
     NL_CHECK(nl_aws_keys_get(ctx, &folder.settings.identity, &keys, err));
-    status = nl_sts_ask(ctx, url, folder.settings.region, &keys, &form, &got, err);
+    status = nl_sts_ask(ctx, url, folder.settings.region, folder.settings.ca_file, &keys, &form, &got, err);
     if (status != NILAS_OK) nl_error_prefix(err, "cannot get credentials from %s", url);
     if (status != NILAS_OK) goto cleanup;
     NL_CHECK_ALLOC(*out = json_pack("{s:O,s:O,s:O}", "s3.access-key-id", json_object_get(got, "AccessKeyId"),

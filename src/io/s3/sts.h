@@ -24,7 +24,7 @@ typedef struct nl_sts_wish {
 /* *out has the key, its secret and its token under Iceberg's names. They allow nothing beyond the wish. */
 nilas_status nl_sts_assume_role(const nl_ctx *ctx, const nl_sts_wish *wish, json_t **out, nilas_error *err);
 /* Any request for credentials; without keys it goes unsigned. *out has them under the names that STS uses. */
-nilas_status nl_sts_ask(const nl_ctx *ctx, const char *url, const char *region, const nl_aws_keys *keys,
-                        const nl_buf *form, json_t **out, nilas_error *err);
+nilas_status nl_sts_ask(const nl_ctx *ctx, const char *url, const char *region, const char *ca_file,
+                        const nl_aws_keys *keys, const nl_buf *form, json_t **out, nilas_error *err);
 
 #endif

@@ -7,7 +7,7 @@
  *   uploading  published  finish                        the last UploadPart, and CompleteMultipartUpload
  *   uploading  aborted    close                         AbortMultipartUpload
  *
- * `upload_query` is set exactly while the store has an upload open. The first part's task sets it.
+ * `upload_query` is set exactly while the store has an upload open. A part's task or the finish sets it.
  *
  * Invariants:
  * 1. Nothing is visible until the last request succeeds, and then it is durable.
@@ -102,7 +102,7 @@ cleanup:
     return status;
 }
 
-/* The first part to get here starts the upload, so that the writer need not wait for that. */
+/* The first to get here starts the upload, so that no write has to wait for that. */
 static nilas_status ensure_started(s3_sink *to, nilas_error *err)
 {
     pthread_mutex_lock(&to->start_lock);
@@ -115,12 +115,12 @@ static nilas_status ensure_started(s3_sink *to, nilas_error *err)
 static nilas_status send_part(void *arg, nilas_error *err)
 {
     part *one = arg;
+    char checksum[CHECKSUM_TEXT_SIZE];
+    nl_s3_header checked = checksum_header(nl_buf_view(&one->bytes), checksum);
     NL_TRY(ensure_started(one->to, err));
     char *query = nl_format("partNumber=%d&%s", one->number, one->to->upload_query);
     NL_TRY_ALLOC(query);
-    nl_s3_call call = {"PUT", .query = query, .body = nl_buf_view(&one->bytes)};
-    char checksum[CHECKSUM_TEXT_SIZE];
-    call.headers[0] = checksum_header(call.body, checksum);
+    nl_s3_call call = {"PUT", .query = query, .headers = {checked}, .body = nl_buf_view(&one->bytes)};
     nilas_status status = nl_s3_request(&one->to->object, &call, &one->response, err);
     free(query);
     nl_buf_free(&one->bytes);
@@ -236,6 +236,7 @@ static nilas_status s3_finish(nl_sink *sink, nilas_error *err)
         return NILAS_OK;
     }
     NL_TRY(push_part(to, err));
+    NL_TRY(ensure_started(to, err)); /* While the parts are hashed. */
     while (nl_pipeline_len(to->parts)) NL_TRY(collect_part(to, err));
     nl_buf_put_str(&to->receipts, "</CompleteMultipartUpload>");
     NL_TRY_ALLOC(!to->receipts.failed);
