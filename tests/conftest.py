@@ -145,13 +145,17 @@ def _running_falkordb(start_falkordb):
 
 @pytest.fixture
 def falkordb(_running_falkordb):
-    """An empty FalkorDB, which the test may stop and restart."""
+    """An empty FalkorDB, which the test may stop and restart, but not crash."""
     server = _running_falkordb
     if server.process.poll() is not None:
         server.start()
     server.client.flushall()
     (server.folder / "dump.rdb").unlink(missing_ok=True)
-    return server
+    yield server
+    report = server.crash_report()
+    (server.folder / "log").unlink(missing_ok=True)
+    if report:
+        pytest.fail(f"FalkorDB crashed:{report}", pytrace=False)
 
 
 @pytest.fixture(scope="session")

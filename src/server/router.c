@@ -1,6 +1,7 @@
 #include "server/router.h"
 
 #include "base/str.h"
+#include "catalog/upkeep/upkeep.h"
 #include "io/link.h"
 #include "server/assets.h"
 #include "server/history/history.h"
@@ -90,8 +91,7 @@ _Static_assert(NL_COUNT(nl_routes) < NL_METRICS_ROUTES, "each route needs a slot
 
 static nilas_status health(nl_request *request, nilas_error *err)
 {
-    nl_revision version;
-    NL_TRY(nl_catalog_resolve(request->server->catalog, NULL, &version, err));
+    NL_TRY(nl_catalog_probe(request->server->catalog, err));
     return nl_reply_json_take(request, json_pack("{s:s}", "status", "ok"), err);
 }
 
@@ -285,5 +285,7 @@ bool nl_request_writes(const nl_request *request)
 
 bool nl_request_handle_at_once(nl_request *request)
 {
-    return request->route->handle == nl_rest_load && nl_rest_load_cached(request);
+    /* A shared catalog has to be asked first, and an event loop must not wait for the network. */
+    return request->route->handle == nl_rest_load && !nl_catalog_is_shared(request->catalog) &&
+           nl_rest_load_cached(request);
 }

@@ -5,6 +5,17 @@
 #include <unistd.h>
 
 #include "base/str.h"
+#include "catalog/postgres/connections.h"
+
+static bool empty_database(const char *url)
+{
+    nl_sql sql = {0};
+    nl_statement drop = {"DROP SCHEMA IF EXISTS nilas CASCADE"};
+    bool is_empty = nl_sql_start(&sql, url, NULL) == NILAS_OK && nl_sql_run(&sql, &drop, 1, NULL) == NILAS_OK;
+    nl_statements_clear(&drop, 1);
+    nl_sql_end(&sql);
+    return is_empty;
+}
 
 int scratch_warehouse_setup(void **state)
 {
@@ -16,8 +27,12 @@ int scratch_warehouse_setup(void **state)
     const char *temporary = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : getenv("TMPDIR");
     scratch->folder = nl_format("%s/nilas-test-XXXXXX", temporary ? temporary : "/tmp");
     if (!scratch->folder || !mkdtemp(scratch->folder)) return -1;
-    if (nl_catalog_init(&scratch->ctx, scratch->folder, NULL, NULL) != NILAS_OK) return -1;
-    return nl_catalog_open(scratch->folder, &scratch->catalog, NULL) == NILAS_OK ? 0 : -1;
+    const char *database = getenv("NILAS_TEST_DATABASE");
+    scratch->address = database ? database : scratch->folder;
+    if (database && !empty_database(database)) return -1;
+    if (nl_catalog_init(&scratch->ctx, scratch->address, database ? scratch->folder : NULL, NULL) != NILAS_OK)
+        return -1;
+    return nl_catalog_open(scratch->address, &scratch->catalog, NULL) == NILAS_OK ? 0 : -1;
 }
 
 static int remove_one(const char *path, const struct stat *info, int kind, struct FTW *walk)

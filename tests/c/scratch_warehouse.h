@@ -1,4 +1,5 @@
-/* A warehouse in a temporary folder, for cmocka tests. Include cmocka.h first. */
+/* A warehouse in a temporary folder, for cmocka tests. Include cmocka.h first. If NILAS_TEST_DATABASE has a
+ * URL, the catalog takes the place of the one in that database. */
 #ifndef NL_TESTS_C_SCRATCH_WAREHOUSE_H
 #define NL_TESTS_C_SCRATCH_WAREHOUSE_H
 
@@ -8,6 +9,7 @@ typedef struct scratch_warehouse {
     nl_ctx ctx;
     nl_catalog *catalog;
     char *folder;
+    const char *address; /* What opens it. */
 } scratch_warehouse;
 
 /* A set-up and a tear-down whose state is a scratch_warehouse. */

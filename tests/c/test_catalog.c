@@ -359,7 +359,7 @@ static void a_newer_format_is_refused_by_name(void **state)
     json_object_set_new(settings, "format-version", json_integer(3));
     OK(nl_settings_store(&txn, settings, err));
     OK(nl_db_commit(&txn, err));
-    assert_int_equal(nl_catalog_open(w->folder, &again, &error), NILAS_UNSUPPORTED);
+    assert_int_equal(nl_catalog_open(w->address, &again, &error), NILAS_UNSUPPORTED);
     assert_non_null(strstr(error.message, "format version 3"));
     json_decref(settings);
 }

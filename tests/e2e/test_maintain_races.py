@@ -4,31 +4,58 @@ import fcntl
 import os
 import random
 import signal
+import threading
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
 from support.processes import stop, wait_until
+from support.wire import Wire
 
 T = "db.t"
+
+
+@contextmanager
+def held_by_a_lock(nilas, has_written):
+    with (nilas.warehouse / ".nilas/locks").open("r+") as locks:
+        fcntl.lockf(locks, fcntl.LOCK_EX, 2**32, 2)
+        process = nilas.start("maintain", T)
+        wait_until(has_written, "the compaction")
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+    yield process, lambda: process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def held_on_the_wire(nilas, has_written):
+    held, freed = threading.Event(), threading.Event()
+
+    def hold(exchange):
+        if b"take_turn" in exchange.request and has_written():
+            held.set()
+            freed.wait()
+        return exchange.forward()
+
+    with Wire(nilas.database) as wire:
+        wire.answer = hold
+        process = replace(nilas, database=wire.url).start("maintain", T)
+        wait_until(held.is_set, "the compaction")
+        yield process, freed.set
 
 
 @contextmanager
 def compacting(nilas):
     """Stops `maintain` after it has begun to write and before it has its turn to commit, until the block ends."""
     files = set(nilas.warehouse.glob("tables/*/metadata/*"))
-    with (nilas.warehouse / ".nilas/locks").open("r+") as locks:
-        fcntl.lockf(locks, fcntl.LOCK_EX, 2**32, 2)
-        process = nilas.start("maintain", T)
-        wait_until(lambda: set(nilas.warehouse.glob("tables/*/metadata/*")) - files, "the compaction")
-        process.send_signal(signal.SIGSTOP)
-        os.waitpid(process.pid, os.WUNTRACED)
-    try:
-        yield
-        process.send_signal(signal.SIGCONT)
-        assert process.wait() == 0, process.stderr.read()
-    finally:
-        stop(process)
+    held = held_on_the_wire if nilas.database else held_by_a_lock
+    with held(nilas, lambda: set(nilas.warehouse.glob("tables/*/metadata/*")) - files) as (process, free):
+        try:
+            yield
+            free()
+            assert process.wait() == 0, process.stderr.read()
+        finally:
+            stop(process)
 
 
 def upsert(nilas, ids, value, *flags):

@@ -206,6 +206,26 @@ def test_separate_storage_has_one_owner(cli, tmp_path):
     assert "may only read" in first.fails(*EVERYTHING)
 
 
+@pytest.mark.embedded
+def test_gc_spares_a_warehouse_or_a_backup_that_lies_among_its_tables(nilas, cli):
+    nilas.load("db.t", "id\n1\n")
+    tables = nilas.warehouse / "tables"
+    guests = [cli.init(tables / "whole"), cli.init("apart", "--storage", tables / "deep" / "storage")]
+    for guest in guests:
+        guest.load("db.t", "id\n2\n")
+    guests[0]("backup", tables / "saved")
+    orphan = tables / "whole-not.parquet"
+    orphan.write_text("x")
+    before = set(tables.rglob("*"))
+    said = nilas(*EVERYTHING).stderr
+    assert all(f"{tables / name} holds another" in said for name in ("whole", "deep/storage", "saved"))
+    assert not orphan.exists()
+    assert {path for path in before - set(tables.rglob("*")) if "/tables/db.t-" not in str(path)} == {orphan}
+    for guest in [*guests, cli.init("restored", "--from", tables / "saved")]:
+        assert ids(guest, "db.t") == [2]
+        guest("fsck")
+
+
 def test_a_restore_keeps_each_branchs_row_ids_and_types(nilas, cli):
     nilas.load("db.t", "id,k\n1,5\n2,6\n", "--types", "k:int", "--partition-by", "k")
     nilas("tag", "v2")

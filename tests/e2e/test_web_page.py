@@ -206,7 +206,7 @@ def test_a_review_shows_what_is_no_plain_change_of_rows(page, server, nilas):
         ["Column replaced n: long → n: double", re.compile("^The table's tag audit at snapshot")]
     )
     expect(card.locator("tbody tr")).to_have_count(3)
-    expect(card.locator(".changed")).to_contain_text(["10 → 10.5", '"x" → "x "', "aaa1…"])
+    expect(card.locator(".changed")).to_contain_text(["10.0 → 10.5", '"x" → "x "', "aaa1…"])
     expect(page.locator(".change", has_text="v.1")).to_contain_text("SQL for spark select 1 → select 2")
     page.locator(".tree a", has_text="v.1").click()
     expect(page.locator("main pre").first).to_have_text("select 1")

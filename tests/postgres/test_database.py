@@ -15,7 +15,7 @@ import pytest
 from support import engines
 from support.clocks import off_by
 from support.docs import blocks_for
-from support.paths import BUILD
+from support.paths import BUILD, built
 from support.postgres import Postgres
 from support.remote import make_certificate
 from support.server import Server
@@ -58,6 +58,37 @@ def test_a_backup_moves_a_warehouse_in_and_out_with_its_commit_ids(cli, postgres
     assert shared.json("fsck")["ok"]
     table = engines.static_table(shared.metadata_location("db.t"), s3.properties)
     assert sorted(table.scan().to_arrow()["id"].to_pylist()) == [1, 3, 4]
+
+
+def test_a_live_archive_moves_in_and_out_with_its_sidecar(cli, postgres):
+    first = cli.init("first")
+    cli.file("site/a.txt", "one")
+    live = ["archive", "compress", "-i", "site", "--meta-format", "iceberg", "-o"]
+    first(*live, "site.blobs")
+    first("backup", "in")
+    (cli.cwd / "site.blobs").unlink()
+    shared = cli.init_in(postgres.new_database(), "storage", "--from", "in")
+    assert shared.json("backup", "out")["missing_sidecars"] == 0
+    cli.file("site/b.txt", "two")
+    shared(*live, *cli.cwd.glob("storage/sidecars/*"))
+    shared("backup", "out")
+    last = cli.init("last", "--from", "out")
+    last("archive", "seal", "-i", *cli.cwd.glob("last/sidecars/*"), "-o", "site.nar")
+    assert [cli("archive", "cat", "site.nar", name).stdout for name in ("a.txt", "b.txt")] == ["one", "two"]
+
+
+@pytest.mark.parametrize("program", ["test_catalog", "test_checked_merge", "test_pack"])
+def test_the_catalogs_c_tests_pass(postgres, program):
+    url = postgres.new_database()
+    done = subprocess.run(
+        [built(program)],
+        env={**os.environ, "NILAS_TEST_DATABASE": url},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert int(postgres.run("SELECT stamp FROM nilas.head", url)) > 1
 
 
 def test_the_storage_alone_rebuilds_the_catalog_on_either_back_end(nilas, cli, postgres, sql):
@@ -131,7 +162,16 @@ def test_roles_need_only_their_rights(cli, postgres):
     assert ids(guest) == [1, 3]
     assert guest.json("fsck")["ok"]
     guest("backup", "backup")
-    assert "permission denied" in guest.fails("load", "db.t", "rows.csv")
+    assert "may only read" in guest.fails("load", "db.t", "rows.csv")
+
+    postgres.run("GRANT INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA nilas TO guest", url)
+    guest.load("db.t", "id\n4\n")
+    guest("maintain", "--keep", "0", "--grace", "0")
+    assert guest.json("erase", "db.t", "--where", "id = 1", "--dry-run")["stored_rows"]
+    assert "nothing was erased" in guest.fails("erase", "db.t", "--where", "id = 1")
+    assert ids(guest) == [1, 3, 4]
+    owner("erase", "db.t", "--where", "id = 1")
+    assert ids(guest) == [3, 4]
 
 
 @pytest.fixture(scope="module")
@@ -180,6 +220,8 @@ def test_tls_and_sockets_work_and_the_password_is_shown_nowhere(cli, guarded):
         (url.replace(password, "hunter%secret"), "malformed"),
         (f"{url}&hunter=secret", "malformed"),
         (url.replace("postgresql:", "postgresql+psycopg:"), "a warehouse is"),
+        (f"host=127.0.0.1 port={server.port} dbname={name} password=hunter", "by a URL"),
+        (f"jdbc:{shown}?password=hunter", "by a URL"),
     ]:
         said.append(cli.fails("-w", wrong, "log"))
         assert cause in said[-1]
@@ -187,6 +229,7 @@ def test_tls_and_sockets_work_and_the_password_is_shown_nowhere(cli, guarded):
         ["init", url, "--storage", "other"],
         ["init", url, "--recover", "storage"],
         ["init", url.replace("postgresql:", "pg:")],
+        ["init", "user=ada password=hunter"],
         ["init", "other", "--storage", url],
         ["init", "other", "--from", url],
         ["init", url, "--take-over"],

@@ -5,8 +5,9 @@ import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import requests
@@ -110,6 +111,64 @@ def test_a_follower_hears_of_anothers_commit(nilas, server, by):
             nilas.load("db.t", f"id\n{number + 1}\n")
     finally:
         stop(follower)
+
+
+@contextmanager
+def watching(nilas):
+    """Keeps a request waiting at a server for main to move. Gives a function that commits, and sees it answered."""
+    with Server(nilas) as server, ThreadPoolExecutor(1) as pool:
+        seen = nilas.json("log")[0]["commit"]
+        waiting = pool.submit(requests.get, f"{server.url}/api/v1/revision?seen={seen}&wait_ms=25000")
+
+        def commit():
+            made = nilas.load("db.t", "id\n1\n")["commit"]
+            assert waiting.result().json()["commit"] == made
+
+        yield commit
+
+
+def test_a_watcher_listens_but_not_behind_a_pooler(cli):
+    with Postgres(log_statement="all") as postgres:
+
+        def count(words):
+            return (postgres.folder / "log").read_text(errors="replace").count(words)
+
+        nilas = cli.init_in(postgres.new_database(), "storage")
+        with watching(nilas) as commit:
+            wait_until(lambda: count("LISTEN nilas") == 1, "a listener")
+            # Unprompted, it would ask once in five seconds.
+            wanted = count("nilas.news(") + 10
+            notify = partial(postgres.run, "NOTIFY nilas", nilas.database)
+            wait_until(lambda: notify() or count("nilas.news(") >= wanted, "questions", 15)
+
+            postgres.crash()
+            postgres.start()
+            wait_until(lambda: count("LISTEN nilas") == 2, "another listener")
+            notices = count("NOTIFY nilas")
+            commit()
+            assert count("NOTIFY nilas") == notices + 1
+
+        with postgres.pooler(connections=3) as port:
+            pooled = postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
+            with watching(cli.init_in(pooled, "pooled")) as commit:
+                wanted = count("nilas.news(") + 10
+                wait_until(lambda: count("nilas.news(") >= wanted, "polls", 15)
+                commit()
+        assert count("LISTEN nilas") == 2
+
+
+def test_a_server_answers_while_its_database_is_away(cli):
+    with Postgres() as postgres, Server(cli.init_in(postgres.new_database(), "storage")) as server:
+        server.create_table("t")
+        postgres.crash()
+        with ThreadPoolExecutor(16) as pool:
+            loads = [pool.submit(requests.get, server.url + table_path("t")) for _ in range(16)]
+            for _ in range(16):
+                assert requests.get(f"{server.url}/health").status_code == 500
+            assert not any(load.done() for load in loads)
+            postgres.start()
+            assert {load.result().status_code for load in loads} == {200}
+        assert server.get("/health") == {"status": "ok"}
 
 
 @pytest.mark.parametrize("first_server", ["got it", "did not"])

@@ -15,6 +15,8 @@ class Web:
     """The size of each reply."""
     moved: dict[str, str] = field(default_factory=dict)
     serves_ranges: bool = True
+    suffix_status: int = 206
+    """What it answers to a range that counts from the end."""
 
 
 def _answer(web: Web, root: Path, path: str, wanted: str) -> tuple[int, dict[str, str], bytes]:
@@ -23,8 +25,11 @@ def _answer(web: Web, root: Path, path: str, wanted: str) -> tuple[int, dict[str
         return 302, {"Location": web.moved[path]}, b""
     if not file.is_file():
         return 404, {}, b""
-    if not web.serves_ranges:
+    status = web.suffix_status if wanted.startswith("bytes=-") else 206
+    if status == 200 or not web.serves_ranges:
         return 200, {}, file.read_bytes()
+    if status != 206:
+        return status, {}, b""
     size = file.stat().st_size
     first, last = wanted.removeprefix("bytes=").split("-")
     start, end = (int(first), int(last) + 1) if first else (max(size - int(last), 0), size)

@@ -172,7 +172,7 @@ nilas_status nl_ref_reset(nl_ctx *ctx, nl_catalog *catalog, const char *branch, 
     NL_CHECK(nl_ref_set(&edit.txn, &(nl_ref){branch, NL_REF_BRANCH, new.commit}, "reset",
                         nl_catalog_author(catalog), err));
     NL_CHECK(nl_db_commit(&edit.txn, err));
-    if (strcmp(branch, NL_MAIN_BRANCH) == 0) nl_hints_follow(ctx, catalog, &old.root, &new.root);
+    if (strcmp(branch, NL_MAIN_BRANCH) == 0) nl_hints_follow(ctx, catalog, &old.root, &new.root, NULL);
 cleanup:
     return edit_end(&edit, status, out);
 }

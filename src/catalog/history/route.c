@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "catalog/served/served.h"
 #include "catalog/store/commit.h"
+#include "catalog/store/refs.h"
 
 /* A look reads one word of shared memory. */
 #define LOOK_EVERY_MS 10
@@ -63,17 +64,27 @@ nilas_status nl_route_find(nl_catalog *catalog, const nl_id *from, const nl_id *
     return status;
 }
 
+/* A commit changes the stamp a sync before readers see it, so this lowers *stamp to what was read. */
+static bool has_moved(nl_catalog *catalog, const char *ref, const nl_id *seen, uint64_t *stamp)
+{
+    nl_db_txn txn;
+    nl_revision head;
+    if (nl_db_read(catalog->db, &txn, NULL) != NILAS_OK) return true;
+    *stamp = NL_MIN(*stamp, nl_db_txn_stamp(&txn));
+    bool moved =
+        nl_resolve_version(catalog, &txn, ref, &head, NULL) != NILAS_OK || !nl_id_equal(&head.commit, seen);
+    nl_db_end(&txn);
+    return moved;
+}
+
 nilas_status nl_route_await(const nl_ctx *ctx, nl_catalog *catalog, const char *ref, const nl_id *seen,
                             int64_t timeout_ms, nilas_error *err)
 {
     if (catalog->link) return nl_served_await(ctx, catalog, ref, seen, timeout_ms, err);
     int64_t start_ms = nl_monotonic_ms();
     for (uint64_t stamp = 0, judged = UINT64_MAX;; judged = stamp) {
-        nl_revision head;
         NL_TRY(nl_db_glance(catalog->db, true, &stamp, err));
-        if (stamp != judged &&
-            (nl_catalog_resolve(catalog, ref, &head, NULL) != NILAS_OK || !nl_id_equal(&head.commit, seen)))
-            return NILAS_OK;
+        if (stamp != judged && has_moved(catalog, ref, seen, &stamp)) return NILAS_OK;
         int64_t left_ms = timeout_ms < 0 ? LOOK_EVERY_MS : timeout_ms - (nl_monotonic_ms() - start_ms);
         if (left_ms <= 0) return NILAS_OK;
         NL_TRY(nl_ctx_sleep(ctx, NL_MIN(left_ms, LOOK_EVERY_MS), err));
@@ -83,6 +94,12 @@ nilas_status nl_route_await(const nl_ctx *ctx, nl_catalog *catalog, const char *
 uint64_t nl_route_stamp(nl_catalog *catalog, bool is_awaited)
 {
     uint64_t stamp = 0;
-    (void)nl_db_glance(catalog->db, is_awaited, &stamp, NULL);
+    nl_db_txn txn;
+    if (!nl_db_shared(catalog->db) && nl_db_read(catalog->db, &txn, NULL) == NILAS_OK) {
+        stamp = nl_db_txn_stamp(&txn); /* As in has_moved(). */
+        nl_db_end(&txn);
+    } else {
+        (void)nl_db_glance(catalog->db, is_awaited, &stamp, NULL);
+    }
     return stamp;
 }

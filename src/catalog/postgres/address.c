@@ -1,11 +1,25 @@
 #include "catalog/postgres/address.h"
 
+#include <unistd.h>
+
 #include "base/str.h"
 #include "catalog/postgres/libpq.h"
 
 bool nl_is_postgres_url(const char *location)
 {
     return location && (nl_starts_with(location, "postgresql://") || nl_starts_with(location, "postgres://"));
+}
+
+nilas_status nl_postgres_refuse_lookalike(const char *location, nilas_error *err)
+{
+    bool is_like = nl_starts_with(location, "jdbc:");
+    for (const char *word = location; *word && !is_like; word += strspn(word, " ")) {
+        is_like = nl_starts_with(word, "dbname=") || nl_starts_with(word, "password=");
+        word += strcspn(word, " ");
+    }
+    if (!is_like || access(location, F_OK) == 0) return NILAS_OK;
+    return nl_fail(err, NILAS_INVALID,
+                   "name a database by a URL, as in postgresql://USER@HOST:PORT/DATABASE");
 }
 
 static const char *value_of(const PQconninfoOption *option, const char *keyword)

@@ -1,5 +1,6 @@
 #include "catalog/postgres/connections.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 
 #define FIRST_PAUSE_MS 20
 #define LONGEST_PAUSE_MS 500
+#define RELISTEN_MS 2000
+#define RELISTEN_AFTER_REFUSAL_MS 600000
 #define ARRAY_LENGTH_AT 12
 
 static void start_empty(nl_sql *sql)
@@ -17,6 +20,7 @@ static void start_empty(nl_sql *sql)
     pthread_mutex_init(&sql->lock, NULL);
     pthread_cond_init(&sql->freed, NULL);
     for (size_t i = 0; i < NL_SQL_CONNECTIONS; i++) sql->connections[i] = (nl_sql_connection){.socket = -1};
+    sql->listener = (nl_sql_connection){.socket = -1};
 }
 
 nilas_status nl_sql_start(nl_sql *sql, const char *url, nilas_error *err)
@@ -36,6 +40,7 @@ static void disconnect(nl_sql_connection *connection)
 void nl_sql_end(nl_sql *sql)
 {
     for (size_t i = 0; i < NL_SQL_CONNECTIONS; i++) disconnect(&sql->connections[i]);
+    disconnect(&sql->listener);
     pthread_mutex_destroy(&sql->lock);
     pthread_cond_destroy(&sql->freed);
     free(sql->url);
@@ -47,6 +52,7 @@ void nl_sql_forget(nl_sql *sql)
 {
     for (size_t i = 0; i < NL_SQL_CONNECTIONS; i++)
         if (sql->connections[i].socket >= 0) close(sql->connections[i].socket);
+    if (sql->listener.socket >= 0) close(sql->listener.socket);
     start_empty(sql);
 }
 
@@ -216,6 +222,38 @@ nilas_status nl_sql_run(nl_sql *sql, nl_statement *statements, size_t count, nil
     return nl_sql_try(sql, statements, count, NL_SQL_PATIENCE_MS, NULL, &failure)
                ? NILAS_OK
                : nl_sql_fail(&failure, err);
+}
+
+/* A pooler gives out a pid of its own making. A LISTEN would stay in a session that it lends to others. */
+bool nl_sql_listen(nl_sql *sql)
+{
+    nl_sql_connection *own = &sql->listener;
+    nl_sql_failure failure = {0};
+    nl_statement all[] = {{"SELECT pg_backend_pid()::bigint"}, {"LISTEN nilas"}};
+    if (nl_monotonic_ms() < sql->deaf_until_ms) return false;
+    bool listens = connect_to(sql, own, &failure) && nl_sql_exchange(sql, own, &all[0], 1, &failure) &&
+                   nl_statement_number(&all[0], 0, 0) == (uint64_t)nl_pq.backendPID(own->handle) &&
+                   nl_sql_exchange(sql, own, &all[1], 1, &failure);
+    nl_statements_clear(all, NL_COUNT(all));
+    if (!listens) disconnect(own);
+    sql->deaf_until_ms =
+        nl_monotonic_ms() + (listens || failure.may_pass ? RELISTEN_MS : RELISTEN_AFTER_REFUSAL_MS);
+    return listens;
+}
+
+bool nl_sql_await_notice(nl_sql *sql, int timeout_ms, bool *out_heard)
+{
+    PGconn *handle = sql->listener.handle;
+    *out_heard = false;
+    (void)poll(&(struct pollfd){sql->listener.socket, POLLIN}, 1, timeout_ms);
+    if (!nl_pq.consumeInput(handle)) return false;
+    for (PGnotify *notice; (notice = nl_pq.notifies(handle)); nl_pq.freemem(notice)) *out_heard = true;
+    return true;
+}
+
+void nl_sql_stop_listening(nl_sql *sql)
+{
+    disconnect(&sql->listener);
 }
 
 void nl_statements_clear(nl_statement *statements, size_t count)

@@ -2,7 +2,7 @@
  *
  * Nothing is kept in a session from one transaction to the next, so a pooler may stand between. An EXCHANGE
  * sends several statements and gets their results, in one round trip. A connection on which anything fails is
- * closed, which ends its transaction. */
+ * closed, which ends its transaction. Only the LISTENER has a session, and only where there is no pooler. */
 #ifndef NL_CATALOG_POSTGRES_CONNECTIONS_H
 #define NL_CATALOG_POSTGRES_CONNECTIONS_H
 
@@ -17,6 +17,7 @@
 #define NL_SQL_PATIENCE_MS 30000
 /* Whatever the database's default: each statement must see what was committed while it waited for a lock. */
 #define NL_SQL_BEGIN "BEGIN ISOLATION LEVEL READ COMMITTED"
+#define NL_SQL_NOTIFY "NOTIFY nilas"
 
 /* Parameters and results are in PostgreSQL's binary form. */
 typedef struct nl_statement {
@@ -44,6 +45,8 @@ typedef struct nl_sql {
     pthread_mutex_t lock; /* Over `is_taken`, and the connections that are not. */
     pthread_cond_t freed;
     nl_sql_connection connections[NL_SQL_CONNECTIONS];
+    nl_sql_connection listener; /* For one thread, as is the next. */
+    int64_t deaf_until_ms;
 } nl_sql;
 
 /* Does not connect yet. End it with nl_sql_end() even if this fails. */
@@ -63,6 +66,13 @@ bool nl_sql_exchange(nl_sql *sql, nl_sql_connection *connection, nl_statement *s
                      nl_sql_failure *failure);
 void nl_sql_give_back(nl_sql *sql, nl_sql_connection *connection);
 nilas_status nl_sql_fail(const nl_sql_failure *failure, nilas_error *err);
+
+/* From now on, hears of each transaction that has run NL_SQL_NOTIFY. False where that cannot be, as behind a
+ * pooler or on a standby. */
+bool nl_sql_listen(nl_sql *sql);
+/* Waits to hear of one, and sets *out_heard if it does. False once the listener has lost its connection. */
+bool nl_sql_await_notice(nl_sql *sql, int timeout_ms, bool *out_heard);
+void nl_sql_stop_listening(nl_sql *sql);
 
 void nl_statements_clear(nl_statement *statements, size_t count);
 size_t nl_statement_rows(const nl_statement *statement);

@@ -89,6 +89,7 @@ void nl_leases_start(nl_leases *leases, nl_sql *sql)
 void nl_leases_end(nl_leases *leases)
 {
     nl_ticker_end(&leases->keeper);
+    leases->common = NULL;
     for (nl_lease *lease = leases->first; lease; lease = lease->next) lease->has_ended = true;
     tend(leases, false);
     while (leases->first) remove_lease(leases, leases->first->id);
@@ -152,7 +153,8 @@ nilas_status nl_lease_try(nl_leases *leases, int kind, bool alone, nl_lease **ou
     if (is_done) return NILAS_OK;
     /* No privilege, or a standby. */
     if (strcmp(failure.state, "42501") == 0 || strcmp(failure.state, "25006") == 0)
-        return nl_fail(err, NILAS_FORBIDDEN, "%s", failure.error.message);
+        return nl_fail(err, NILAS_FORBIDDEN, "%s; this connection may only read the warehouse",
+                       failure.error.message);
     return nl_sql_fail(&failure, err);
 }
 

@@ -8,10 +8,11 @@
 
 /* clang-format off */
 #define NL_LIBPQ_FUNCTIONS(EACH)                                                                      \
-    EACH(clear) EACH(connectdbParams) EACH(conninfoFree) EACH(conninfoParse) EACH(enterPipelineMode)  \
-    EACH(errorMessage) EACH(finish) EACH(getResult) EACH(getisnull) EACH(getlength)     \
-    EACH(getvalue) EACH(nfields) EACH(ntuples) EACH(pipelineSync) EACH(resultErrorField)              \
-    EACH(resultStatus) EACH(sendQueryParams) EACH(setNoticeProcessor) EACH(socket) EACH(status)
+    EACH(backendPID) EACH(clear) EACH(connectdbParams) EACH(conninfoFree) EACH(conninfoParse)         \
+    EACH(consumeInput) EACH(enterPipelineMode) EACH(errorMessage) EACH(finish)                        \
+    EACH(freemem) EACH(getResult) EACH(getisnull) EACH(getlength) EACH(getvalue) EACH(nfields)        \
+    EACH(notifies) EACH(ntuples) EACH(pipelineSync) EACH(resultErrorField) EACH(resultStatus)         \
+    EACH(sendQueryParams) EACH(setNoticeProcessor) EACH(socket) EACH(status)
 /* clang-format on */
 
 #define NL_LIBPQ_MEMBER(name) __typeof__(PQ##name) *(name);

@@ -3,6 +3,8 @@
 
 #include "base/hash.h"
 
+#define RECENT_NODES 1024
+
 typedef struct version {
     uint64_t stamp; /* 0 if it has held since the mirror began. */
     nl_view value;
@@ -38,7 +40,8 @@ bool nl_mirror_start(nl_mirror *mirror, bool is_whole)
 {
     *mirror = (nl_mirror){0};
     mirror->first = new_node(mirror, nl_view_str(""), NL_MIRROR_LEVELS);
-    if (!mirror->first) return false;
+    mirror->recent = NL_ARENA_NEW(&mirror->arena, node *, RECENT_NODES);
+    if (!mirror->first || !mirror->recent) return false;
     mirror->first->is_gap_known = is_whole;
     return (mirror->first->newest = new_version(mirror, 0, (nl_view){0}, NULL)) != NULL;
 }
@@ -59,6 +62,20 @@ static node *find_below(const nl_mirror *mirror, nl_view key, node **path)
     return at;
 }
 
+static node **recent_place(const nl_mirror *mirror, nl_view key)
+{
+    return &mirror->recent[nl_hash64(key.data, key.len) % RECENT_NODES];
+}
+
+/* The node of `key`, else the last below it. */
+static node *find(const nl_mirror *mirror, nl_view key)
+{
+    node **recent = recent_place(mirror, key);
+    if (*recent && nl_view_equal((*recent)->key, key)) return *recent;
+    node *at = find_below(mirror, key, NULL);
+    return at->next[0] && nl_view_equal(at->next[0]->key, key) ? (*recent = at->next[0]) : at;
+}
+
 static node *touch(nl_mirror *mirror, nl_view key)
 {
     node *path[NL_MIRROR_LEVELS];
@@ -77,7 +94,7 @@ static node *touch(nl_mirror *mirror, nl_view key)
         path[level]->next[level] = made;
     }
     mirror->count++;
-    return made;
+    return *recent_place(mirror, key) = made;
 }
 
 /* What it points to is NULL if the value as of `stamp` is not known. */
@@ -129,9 +146,11 @@ static bool counts(const version *found, bool deletions)
 static bool seek_first(const nl_mirror *mirror, uint64_t stamp, nl_key_range *range, bool deletions,
                        nl_pair *out)
 {
-    node *at = find_below(mirror, range->low, NULL);
-    if (!at->is_gap_known && !(at->next[0] && nl_view_equal(at->next[0]->key, range->low))) return false;
-    for (at = at->next[0]; at && nl_view_compare(at->key, range->high) < 0; at = at->next[0]) {
+    node *at = find(mirror, range->low);
+    bool is_below = at == mirror->first || !nl_view_equal(at->key, range->low);
+    if (is_below && !at->is_gap_known) return false;
+    for (at = is_below ? at->next[0] : at; at && nl_view_compare(at->key, range->high) < 0;
+         at = at->next[0]) {
         const version *found = *version_at(at, stamp);
         if (found && counts(found, deletions)) {
             *out = (nl_pair){at->key, found->value};

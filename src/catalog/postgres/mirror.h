@@ -26,7 +26,8 @@ typedef struct nl_key_range {
 
 typedef struct nl_mirror {
     nl_arena arena;
-    struct nl_mirror_node *first; /* Stands before every key. */
+    struct nl_mirror_node *first;   /* Stands before every key. */
+    struct nl_mirror_node **recent; /* By the hash of the key, some that were lately used. */
     size_t count;
 } nl_mirror;
 

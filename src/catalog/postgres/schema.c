@@ -29,6 +29,7 @@ static const char *const definitions[] = {
     /* Since the horizon. One that changed very many keys lists none. */
     "CREATE TABLE nilas.writes (stamp bigint PRIMARY KEY, token bigint NOT NULL, at timestamptz NOT NULL,"
     " size bigint NOT NULL, keys bytea[] NOT NULL)",
+    "ALTER TABLE nilas.writes ALTER keys SET STORAGE MAIN, SET (toast_tuple_target = 8160)",
     "CREATE TABLE nilas.leases (id bigint PRIMARY KEY, kind bigint NOT NULL, alone boolean NOT NULL,"
     " ends timestamptz NOT NULL)",
     "CREATE TABLE nilas.claims (name bytea PRIMARY KEY, token bigint NOT NULL, at timestamptz NOT NULL)",
@@ -86,12 +87,10 @@ static const char *const definitions[] = {
     /* A null value deletes. No key comes twice in one write. */
     "CREATE FUNCTION nilas.store(new_stamp bigint, ks bytea[], vs bytea[]) RETURNS void"
     " LANGUAGE plpgsql " BY_INDEX "AS $$ BEGIN"
-    " INSERT INTO nilas.former SELECT key, born, new_stamp, value FROM nilas.records WHERE key = ANY (ks);"
-    " IF array_position(vs, NULL) IS NOT NULL THEN"
-    "  DELETE FROM nilas.records WHERE key = ANY (ARRAY(SELECT k FROM unnest(ks, vs) c (k, v) WHERE v IS NULL));"
-    " END IF;"
-    " INSERT INTO nilas.records SELECT k, new_stamp, v FROM unnest(ks, vs) c (k, v) WHERE v IS NOT NULL"
-    "  ON CONFLICT (key) DO UPDATE SET born = excluded.born, value = excluded.value;"
+    " WITH gone AS (DELETE FROM nilas.records WHERE key = ANY (ks) RETURNING key, born, value)"
+    "  INSERT INTO nilas.former SELECT key, born, new_stamp, value FROM gone;"
+    " INSERT INTO nilas.records SELECT k, new_stamp, v FROM (SELECT unnest(ks) AS k, unnest(vs) AS v) c"
+    "  WHERE v IS NOT NULL;"
     " END $$",
 
     /* Ends a write. Every state of the last hour stays readable. */

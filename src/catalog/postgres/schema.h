@@ -1,5 +1,5 @@
-/* The tables and functions of the schema `nilas`. Private to catalog/postgres/. Any change to them needs a
- * new version. */
+/* The tables and functions of the schema `nilas`. Private to catalog/postgres/. Any change to what they mean
+ * needs a new version. */
 #ifndef NL_CATALOG_POSTGRES_SCHEMA_H
 #define NL_CATALOG_POSTGRES_SCHEMA_H
 

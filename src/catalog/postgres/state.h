@@ -21,6 +21,7 @@ struct nl_pg {
     nl_sql sql;
     nl_leases leases;
     nl_ticker watcher;
+    _Atomic int64_t watched_until_ms;
     int64_t identity;
     uint64_t claimant;
     bool is_new; /* It is being filled, which may take hours. */

@@ -1,5 +1,6 @@
 /* Opening the store, and following its news. */
 #include <time.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -9,6 +10,12 @@
 #define CACHE_BYTES ((size_t)64 << 20)
 /* News is asked for anyway after this long, so that no reader begins near the horizon. */
 #define NEWS_LIFE_MS 10000
+/* A listener stays for this long after the last wish for news, and asks this often even if it hears nothing.
+ */
+#define LISTEN_MS 5000
+#define LISTEN_SLICE_MS 50
+/* Between its questions, so that a run of commits does not cost it one each. */
+#define LISTEN_PAUSE_US 5000
 #define MAX_QUESTIONS 100
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -153,14 +160,34 @@ static nilas_status await_news(nl_pg *pg, nilas_error *err)
     return pg->request_error.status;
 }
 
-static bool watch(void *pg)
+nilas_status nl_pg_probe(nl_pg *pg, nilas_error *err)
 {
-    (void)get_news(pg, 0, NULL);
+    return get_news(pg, 0, err);
+}
+
+/* Where it cannot listen, it asks once in each tick. */
+static bool watch(void *arg)
+{
+    nl_pg *pg = arg;
+    if (!nl_sql_listen(&pg->sql)) {
+        (void)get_news(pg, 0, NULL);
+        return false;
+    }
+    bool is_heard = false;
+    int64_t due_ms = 0;
+    do {
+        if (!is_heard && nl_monotonic_ms() < due_ms) continue;
+        due_ms = get_news(pg, 0, NULL) == NILAS_OK ? nl_monotonic_ms() + LISTEN_MS : 0;
+        usleep(LISTEN_PAUSE_US);
+    } while (nl_monotonic_ms() < pg->watched_until_ms &&
+             nl_sql_await_notice(&pg->sql, LISTEN_SLICE_MS, &is_heard));
+    nl_sql_stop_listening(&pg->sql);
     return false;
 }
 
 void nl_pg_watch(nl_pg *pg)
 {
+    pg->watched_until_ms = nl_monotonic_ms() + LISTEN_MS;
     (void)nl_ticker_wake(&pg->watcher, NULL);
 }
 
@@ -288,6 +315,7 @@ cleanup:
 void nl_pg_close(nl_pg *pg)
 {
     if (!pg) return;
+    pg->watched_until_ms = 0;
     nl_ticker_end(&pg->watcher);
     nl_leases_end(&pg->leases);
     pthread_mutex_lock(&registry_lock);
@@ -343,6 +371,22 @@ nilas_status nl_pg_claim(nl_pg *pg, nl_view name, bool *out_first, nilas_error *
     *out_first = nl_statement_number(&all[1], 0, 0) == claimant;
     nl_statements_clear(all, NL_COUNT(all));
     return NILAS_OK;
+}
+
+/* VACUUM only warns of a table that is another's, and leaves it as it is. */
+nilas_status nl_pg_may_scrub(nl_pg *pg, nilas_error *err)
+{
+    nl_statement others = {"SELECT 1 FROM pg_class, pg_database WHERE datname = current_database()"
+                           " AND pg_class.oid IN ('nilas.records'::regclass, 'nilas.former'::regclass)"
+                           " AND NOT pg_has_role(relowner, 'USAGE') AND NOT pg_has_role(datdba, 'USAGE')"};
+    NL_TRY(nl_sql_run(&pg->sql, &others, 1, err));
+    bool may = !nl_statement_rows(&others);
+    nl_statements_clear(&others, 1);
+    return may ? NILAS_OK
+               : nl_fail(err, NILAS_FORBIDDEN,
+                         "%s: only the owner of the catalog's tables can clear them of what is erased; "
+                         "connect as that role",
+                         pg->sql.name);
 }
 
 /* In a turn, since a writer may be deleting the same rows. VACUUM must come alone in its exchange. */

@@ -34,10 +34,14 @@ int64_t nl_pg_identity(const nl_pg *pg);
 int64_t nl_pg_now_ms(nl_pg *pg);
 /* That this process knows of. */
 uint64_t nl_pg_last_stamp(nl_pg *pg);
-/* Has the news asked for soon, in the background. */
+/* Has the news asked for in the background: for a while at each write, or else once and soon. */
 void nl_pg_watch(nl_pg *pg);
+/* Asks for it now, and does not wait for a database that is away. */
+nilas_status nl_pg_probe(nl_pg *pg, nilas_error *err);
 /* Sets *out_first unless another process has claimed `name` in the last day. */
 nilas_status nl_pg_claim(nl_pg *pg, nl_view name, bool *out_first, nilas_error *err);
+/* NILAS_FORBIDDEN unless this role may do the next. */
+nilas_status nl_pg_may_scrub(nl_pg *pg, nilas_error *err);
 /* Gives readers of earlier stamps the present values in `spaces`, or a failure for keys that are gone; and
  * rewrites the tables without the former ones. */
 nilas_status nl_pg_scrub(nl_pg *pg, nl_view spaces, nilas_error *err);

@@ -143,6 +143,7 @@ static bool send_changes(nl_pg_txn *txn, uint64_t token, bool *out_in_doubt, nl_
             {"SELECT nilas.store($1, $2, $3)", {stamp, nl_buf_view(&keys), nl_buf_view(&values)}},
             {"SELECT nilas.seal($1, $2, $3, $4)",
              {stamp, NL_SQL_NUMBER(token), NL_SQL_NUMBER(txn->changes.count), nl_buf_view(&listed)}},
+            {NL_SQL_NOTIFY},
             {"COMMIT"}};
         is_well = !keys.failed && !values.failed && !listed.failed;
         if (!is_well) *failure = (nl_sql_failure){.error.message = "out of memory"};

@@ -180,6 +180,7 @@ nilas_status nl_catalog_open(const char *folder, nl_catalog **out, nilas_error *
 {
     char *absolute = NULL;
     if (!folder) folder = getenv("NILAS_WAREHOUSE");
+    if (folder) NL_TRY(nl_postgres_refuse_lookalike(folder, err));
     if (!folder || !*folder)
         NL_TRY(nl_catalog_find(".", &absolute, err));
     else if (nl_path_local(folder))

@@ -197,7 +197,7 @@ static int open_maps(nl_db *db)
     int code = db->writer_fd >= 0 ? open_env(db) : 0;
     if (db->env) code = drop_inherited_slots(db);
     if (!code || means_read_only(code)) {
-        db->map = map;
+        db->map = db->own_map = map;
         return 0;
     }
     munmap(map, db->map_bytes);
@@ -207,7 +207,7 @@ static int open_maps(nl_db *db)
 static void detach(nl_db *db)
 {
     if (db->env) mdb_env_close(db->env);
-    if (db->map) munmap((void *)db->map, db->map_bytes);
+    if (db->own_map) munmap((void *)db->own_map, db->map_bytes);
     close_descriptors(db);
 }
 
@@ -217,7 +217,7 @@ static nilas_status attach(nl_db *db, bool is_new, nilas_error *err)
     nilas_status status = NILAS_OK;
     int fd = -1;
     db->env = NULL;
-    db->map = NULL;
+    db->map = db->own_map = NULL;
     db->fd = open(db->path, O_RDONLY | O_CLOEXEC);
     db->writer_fd = db->fd < 0 ? -1 : open(db->path, O_WRONLY | O_CLOEXEC);
     if (db->fd < 0 || (db->writer_fd < 0 && !means_read_only(errno)))
@@ -466,6 +466,8 @@ nilas_status nl_db_begin_reader(nl_db_txn *txn, nilas_error *err)
 
 bool nl_db_is_overtaken(const nl_db_txn *txn)
 {
+    /* On Arm, the pages that this vouches for could otherwise be read after the stamp. */
+    atomic_thread_fence(memory_order_acquire);
     return txn->pin && last_stamp(txn->db) > txn->pages.stamp + SAFE_COMMITS;
 }
 
@@ -486,6 +488,24 @@ static nilas_status check_free_list(nl_db_txn *txn, nilas_error *err)
     free(uses);
     txn->db->free_list_checked = !wrong;
     return wrong ? damaged(txn->db, wrong, err) : NILAS_OK;
+}
+
+/* A page that is read through both maps is faulted in twice, and counts twice in the process's size. LMDB
+ * does not say where its map is, but a record that both have found does. */
+static void share_map(nl_db_txn *txn)
+{
+    nl_db *db = txn->db;
+    nl_page_cursor first = {&txn->pages, &txn->pages.records};
+    MDB_val value;
+    if (nl_pages_seek(&first, nl_view_str(""), false) || !first.found ||
+        nl_pages_check_way(&txn->pages, first.key, false, &db->checked) ||
+        mdb_get(txn->handle, db->dbi, &(MDB_val){first.key.len, (void *)first.key.data}, &value) != 0)
+        return;
+    /* Damage may have given two records that key, and led LMDB to the other. */
+    nl_page_cursor same = {&txn->pages, &txn->pages.records};
+    if (nl_pages_seek(&same, first.key, false) || !same.found || same.value.data != first.value.data) return;
+    db->map = txn->pages.map = (const uint8_t *)value.mv_data - (first.value.data - db->own_map);
+    (void)madvise((void *)db->own_map, db->map_bytes, MADV_DONTNEED);
 }
 
 static nilas_status begin_locked(nl_db_txn *txn, nilas_error *err)
@@ -519,7 +539,9 @@ static nilas_status begin_locked(nl_db_txn *txn, nilas_error *err)
     if (!found) return damaged(db, "its last commit cannot be found", err);
     if (!db->free_list_checked) NL_TRY(check_free_list(txn, err));
     await_pins(db, stamp);
-    return nl_db_check_code(db, mdb_dbi_open(txn->handle, NULL, 0, &db->dbi), err);
+    NL_TRY(nl_db_check_code(db, mdb_dbi_open(txn->handle, NULL, 0, &db->dbi), err));
+    if (db->map == db->own_map) share_map(txn);
+    return NILAS_OK;
 }
 
 nilas_status nl_db_begin_writer(nl_db_txn *txn, nilas_error *err)

@@ -27,7 +27,8 @@ struct nl_db {
     atomic_uint opened_at_fork; /* The rest is good only while this equals nl_db_fork_count(). */
 
     int fd; /* For the map and for pins. */
-    const uint8_t *map;
+    const uint8_t *own_map;
+    const uint8_t *_Atomic map; /* That, or LMDB's once a writer has found it. */
     size_t map_bytes;
     size_t page_bytes;
     atomic_long measured_ns; /* When nl_db_stamp() last looked at the file's size. */

@@ -8,6 +8,8 @@
  * holds the run's number. A record of the free list is a u64 count, and that many page numbers, falling. */
 #include "catalog/store/db_pages.h"
 
+#include "base/hash.h"
+
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "LMDB's format depends on the size of a word");
 
 #define MAGIC 0xBEEFC0DE
@@ -286,6 +288,9 @@ static const char *check_path(const nl_page_cursor *cursor, unsigned level, nl_c
 
 const char *nl_pages_check_way(const nl_pages *pages, nl_view key, bool wide, nl_checked_pages *checked)
 {
+    /* A write mostly reads what it has just written. */
+    uint64_t mark = nl_hash64(key.data, key.len) + 2 * pages->stamp + wide;
+    if (checked->ways[mark % NL_CHECKED_WAYS] == mark) return NULL;
     nl_page_cursor way = {pages, &pages->records};
     const char *wrong = descend(&way, key);
     if (!wrong) wrong = check_path(&way, 0, checked);
@@ -301,6 +306,7 @@ const char *nl_pages_check_way(const nl_pages *pages, nl_view key, bool wide, nl
             }
         }
     }
+    if (!wrong) checked->ways[mark % NL_CHECKED_WAYS] = mark;
     return wrong;
 }
 

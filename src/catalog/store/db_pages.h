@@ -12,6 +12,7 @@
 #define NL_META_BYTES 152
 #define NL_MAX_TREE_DEPTH 32
 #define NL_CHECKED_PAGES 1024
+#define NL_CHECKED_WAYS 64
 
 typedef struct nl_page_tree {
     uint64_t root;
@@ -56,6 +57,7 @@ const char *nl_pages_step(nl_page_cursor *cursor, bool backwards);
 /* Pages that need no second look. Starts as {0}. */
 typedef struct nl_checked_pages {
     uint64_t numbers[NL_CHECKED_PAGES];
+    uint64_t ways[NL_CHECKED_WAYS]; /* Hashes of keys, each with the stamp at which its way was checked. */
 } nl_checked_pages;
 
 /* Checks the pages that LMDB needs to find or store `key`; if `wide`, also to delete it or to step on from

@@ -1,5 +1,8 @@
 #include "catalog/store/object.h"
 
+#include <stdatomic.h>
+
+#include "base/hash.h"
 #include "base/str.h"
 
 #define REDACTED_FORMAT 2
@@ -27,11 +30,37 @@ json_t *nl_id_json(const nl_id *id)
     return nl_id_is_zero(id) ? json_null() : json_string(nl_id_text(id, text));
 }
 
+/* Fingerprints of the objects that this process has lately hashed, each of an id and its bytes. Every look-up
+ * reads the top of a tree, and this finds damage there at a tenth of the cost of SHA-256. */
+static _Atomic uint64_t hashed[4096];
+
+static _Atomic uint64_t *place_of(const nl_id *id)
+{
+    return &hashed[nl_load_u64(id->bytes) % NL_COUNT(hashed)];
+}
+
+static uint64_t fingerprint(const nl_id *id, nl_view bytes)
+{
+    return (nl_hash64(bytes.data, bytes.len) ^ nl_hash64(id->bytes, sizeof id->bytes)) | 1;
+}
+
+static bool matches_hash(const nl_id *id, nl_view bytes)
+{
+    nl_id found;
+    uint64_t print = fingerprint(id, bytes);
+    if (atomic_load_explicit(place_of(id), memory_order_relaxed) == print) return true;
+    nl_sha256(bytes.data, bytes.len, found.bytes);
+    if (!nl_id_equal(id, &found)) return false;
+    atomic_store_explicit(place_of(id), print, memory_order_relaxed);
+    return true;
+}
+
 nilas_status nl_object_put(nl_db_txn *txn, nl_db_space space, const nl_buf *bytes, nl_id *out,
                            nilas_error *err)
 {
     NL_TRY_ALLOC(!bytes->failed);
     nl_sha256(bytes->data, bytes->len, out->bytes);
+    atomic_store_explicit(place_of(out), fingerprint(out, nl_buf_view(bytes)), memory_order_relaxed);
     return nl_db_put(txn, space, nl_id_view(out), nl_buf_view(bytes), err);
 }
 
@@ -73,12 +102,10 @@ nilas_status nl_object_get(nl_db_txn *txn, nl_db_space space, const nl_id *id, n
     const char *what = space == NL_DB_COMMITS ? "commit" : "tree node";
     char text[NL_ID_TEXT_SIZE];
     nl_view bytes;
-    nl_id found;
     NL_TRY(nl_db_get(txn, space, nl_id_view(id), &bytes, err));
     if (!bytes.data) return nl_db_damaged(txn, err, "%s %s is missing", what, nl_id_short(id, text));
-    nl_sha256(bytes.data, bytes.len, found.bytes);
     bool redacted = space == NL_DB_COMMITS && is_redacted(id, &bytes);
-    if (!redacted && !nl_id_equal(id, &found))
+    if (!redacted && !matches_hash(id, bytes))
         return nl_db_damaged(txn, err, "%s %s does not match its hash", what, nl_id_short(id, text));
     *out = nl_cursor_of(bytes);
     unsigned format = nl_cursor_u8(out);

@@ -10,7 +10,6 @@
 #include "catalog/store/position.h"
 #include "io/path.h"
 
-#define OWNER_FILE "nilas-owner.json"
 #define MAX_OWNER_BYTES 65536
 
 nilas_status nl_marker_load(nl_ctx *ctx, const char *location, json_t **out, nilas_error *err)
@@ -32,7 +31,7 @@ nilas_status nl_marker_load(nl_ctx *ctx, const char *location, json_t **out, nil
 
 nilas_status nl_owner_load(nl_ctx *ctx, const char *storage, json_t **out, nilas_error *err)
 {
-    char *location = nl_path_join(storage, OWNER_FILE);
+    char *location = nl_path_join(storage, NL_OWNER_FILE);
     NL_TRY_ALLOC(location);
     nilas_status status = nl_marker_load(ctx, location, out, err);
     free(location);
@@ -83,7 +82,7 @@ nilas_status nl_owner_record(nl_ctx *ctx, const char *storage, const char *uuid,
     json_int_t inode = 0;
     nl_buf text = {0};
     NL_TRY(inode_of(db, state_folder, &inode, err));
-    char *location = nl_path_join(storage, OWNER_FILE);
+    char *location = nl_path_join(storage, NL_OWNER_FILE);
     json_t *owner = json_pack("{si ss so sI sI}", "format-version", NL_CATALOG_FORMAT, "uuid", uuid, "folder",
                               nl_json_text(folder), "inode", inode, "epoch", (json_int_t)epoch);
     NL_CHECK_ALLOC(location && owner);
@@ -99,7 +98,7 @@ cleanup:
 
 nilas_status nl_owner_forget(nl_ctx *ctx, const char *storage, nilas_error *err)
 {
-    char *location = nl_path_join(storage, OWNER_FILE);
+    char *location = nl_path_join(storage, NL_OWNER_FILE);
     NL_TRY_ALLOC(location);
     nilas_status status = nl_file_remove(ctx, location, err);
     free(location);

@@ -5,6 +5,8 @@
 
 #include "catalog/store/handle.h"
 
+#define NL_OWNER_FILE "nilas-owner.json"
+
 /* A small JSON file with a "format-version". *out is NULL when there is none; release it after a failure too.
  */
 nilas_status nl_marker_load(nl_ctx *ctx, const char *location, json_t **out, nilas_error *err);

@@ -284,7 +284,11 @@ static nilas_status rebuild(builder *tree, walk *old, const nl_tree_edit *edits,
         }
         int order = edit ? 1 : -1;
         if (edit && !old->done) order = nl_view_compare(old->front.key, edit->key);
-        if (order < 0) NL_TRY(builder_add(tree, &old->front, err));
+        /* A key that did not end its node before ends none now, so it need not be hashed. */
+        if (order < 0 && nl_cursor_left(&old->path[old->depth - 1].items))
+            builder_append(tree, &old->front);
+        else if (order < 0)
+            NL_TRY(builder_add(tree, &old->front, err));
         if (order <= 0) walk_skip(old);
         if (order >= 0 && edit->value.data)
             NL_TRY(builder_add(tree, &(item){edit->key, edit->value, -1}, err));

@@ -70,7 +70,7 @@ static nilas_status save_slot(void *arg, size_t task, nilas_error *err)
     if (!slot->metadata) return NILAS_OK;
     if (task % 2 == 0) return nl_metadata_save(slot->metadata, txn->writes, err);
     if (strcmp(txn->branch, NL_MAIN_BRANCH) == 0)
-        nl_hint_prepare(txn->ctx, txn->catalog, slot->key, slot->base);
+        nl_hint_prepare(txn->ctx, txn->catalog, slot->key, slot->base, &slot->entry);
     return NILAS_OK;
 }
 
@@ -199,6 +199,22 @@ static void pass_on_changes(nl_txn *txn)
     }
 }
 
+/* The slots say what a commit changed, but not what a fast-forward did. */
+static void write_hints(const nl_publication *publication)
+{
+    nl_txn *txn = publication->txn;
+    nl_differences changes = {0};
+    bool is_known = nl_id_is_zero(&txn->links.forward_to.commit);
+    for (size_t i = 0; is_known && i < txn->slots.len; i++) {
+        const nl_slot *slot = nl_txn_slot_at(txn, i);
+        if (nl_slot_changed(slot))
+            is_known = NL_VEC_PUSH(&changes, (nl_difference){slot->key, slot->base, slot->now});
+    }
+    nl_hints_follow(txn->ctx, txn->catalog, &publication->head.root, &publication->result.root,
+                    is_known ? &changes : NULL);
+    free(changes.items);
+}
+
 nilas_status nl_txn_commit(nl_txn *txn, const nl_commit_options *options, nl_commit_result *out,
                            nilas_error *err)
 {
@@ -217,8 +233,7 @@ nilas_status nl_txn_commit(nl_txn *txn, const nl_commit_options *options, nl_com
     NL_ASSERT(!changed || publication.standing == NL_STANDING_GOOD);
     if (changed) pass_on_changes(txn);
     nl_locks_drop_names(&txn->locks);
-    if (changed && strcmp(txn->branch, NL_MAIN_BRANCH) == 0)
-        nl_hints_follow(txn->ctx, txn->catalog, &publication.head.root, &publication.result.root);
+    if (changed && strcmp(txn->branch, NL_MAIN_BRANCH) == 0) write_hints(&publication);
     /* Nothing more will be written, so gc need not wait for the transaction to be freed. */
     nl_locks_release(&txn->locks);
     if (status == NILAS_OK && out)

@@ -196,12 +196,13 @@ static void lead_group(nl_catalog *catalog)
     nl_catalog_lock(catalog);
     NL_ASSERT(catalog->state->publishing);
     catalog->state->publishing = false;
+    /* The next leader comes first, since all who wait also wait for it. */
+    if (catalog->state->waiting) pthread_cond_signal(&catalog->state->waiting->turn);
     for (; group; group = group->next) {
         NL_ASSERT(!group->done);
         group->done = true;
         pthread_cond_signal(&group->turn);
     }
-    if (catalog->state->waiting) pthread_cond_signal(&catalog->state->waiting->turn);
 }
 
 nilas_status nl_publish(nl_publication *publication, nilas_error *err)

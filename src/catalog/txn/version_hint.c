@@ -15,13 +15,16 @@ bool nl_hint_applies(const nl_entry *entry)
     return entry->kind == NL_ENTRY_TABLE && nl_path_below(entry->folder, entry->metadata_location);
 }
 
-void nl_hint_prepare(nl_ctx *ctx, const nl_catalog *catalog, nl_view key, nl_view record)
+void nl_hint_prepare(nl_ctx *ctx, const nl_catalog *catalog, nl_view key, nl_view record,
+                     const nl_entry *next)
 {
-    if (nl_path_local(catalog->tables)) return;
+    if (nl_path_local(catalog->tables) || !nl_hint_applies(next)) return;
     nl_arena arena = {0};
     nl_entry entry;
-    if (nl_record_decode(catalog, key, record, &arena, &entry, NULL) == NILAS_OK && nl_hint_applies(&entry))
-        nl_folder_prepare(ctx, entry.metadata_location);
+    if (nl_record_decode(catalog, key, record, &arena, &entry, NULL) == NILAS_OK) {
+        bool follows = nl_hint_applies(&entry) && strcmp(entry.folder, next->folder) == 0;
+        nl_folder_prepare(ctx, next->metadata_location, follows ? entry.metadata_location : NULL);
+    }
     nl_arena_free(&arena);
 }
 
@@ -126,17 +129,20 @@ static nilas_status settle(nl_ctx *ctx, nl_catalog *catalog, const nl_id *root, 
     return NILAS_OK;
 }
 
-void nl_hints_follow(nl_ctx *ctx, nl_catalog *catalog, const nl_id *from, const nl_id *to)
+void nl_hints_follow(nl_ctx *ctx, nl_catalog *catalog, const nl_id *from, const nl_id *to,
+                     nl_differences *known)
 {
     nilas_status status = NILAS_OK;
     nilas_error error;
     nl_arena arena = {0};
     nl_differences changes = {0};
     nl_db_txn txn = {0};
-    NL_CHECK(nl_db_reread(catalog->db, &txn, &error));
-    NL_CHECK(nl_differences_between(&txn, from, to, &arena, &changes, &error));
-    nl_db_end(&txn);
-    status = settle(ctx, catalog, to, &changes, &arena, &error);
+    if (!known) {
+        NL_CHECK(nl_db_reread(catalog->db, &txn, &error));
+        NL_CHECK(nl_differences_between(&txn, from, to, &arena, &changes, &error));
+        nl_db_end(&txn);
+    }
+    status = settle(ctx, catalog, to, known ? known : &changes, &arena, &error);
 cleanup:
     nl_db_end(&txn);
     if (status != NILAS_OK)

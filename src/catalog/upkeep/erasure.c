@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/str.h"
 #include "catalog/journal/journal.h"
+#include "catalog/postgres/store.h"
 #include "catalog/store/refs.h"
 #include "catalog/store/tree.h"
 #include "catalog/txn/txn_internal.h"
@@ -349,6 +350,8 @@ static nilas_status repack_unchanged(nl_erasure *erasure, nilas_error *err)
 
 nilas_status nl_erasure_lock_out(nl_erasure *erasure, nilas_error *err)
 {
+    nl_pg *shared = nl_db_shared(erasure->catalog->db);
+    if (shared) NL_TRY(nl_pg_may_scrub(shared, err));
     NL_TRY(repack_unchanged(erasure, err));
     NL_TRY(nl_writes_sync(erasure->writes, err));
     NL_TRY(nl_erasure_survey_rest(erasure, err));

@@ -1,5 +1,6 @@
 /* Checks everything that it can reach, and lists each fault in place of stopping at the first. */
 #include "catalog/journal/journal.h"
+#include "catalog/postgres/store.h"
 #include "catalog/store/locks.h"
 #include "catalog/upkeep/needed_files.h"
 #include "catalog/upkeep/upkeep.h"
@@ -159,4 +160,15 @@ nilas_status nl_fsck(nl_ctx *ctx, nl_catalog *catalog, json_t **out, nilas_error
 nilas_status nl_fsck_catalog(nl_ctx *ctx, nl_catalog *catalog, nilas_error *err)
 {
     return run(ctx, catalog, false, NULL, err);
+}
+
+nilas_status nl_catalog_probe(nl_catalog *catalog, nilas_error *err)
+{
+    nl_db_txn txn;
+    nl_revision main;
+    if (nl_db_shared(catalog->db)) NL_TRY(nl_pg_probe(nl_db_shared(catalog->db), err));
+    NL_TRY(nl_db_reread(catalog->db, &txn, err));
+    nilas_status status = nl_resolve_version(catalog, &txn, NL_MAIN_BRANCH, &main, err);
+    nl_db_end(&txn);
+    return status;
 }

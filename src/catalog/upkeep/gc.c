@@ -12,7 +12,9 @@
 #include "base/clock.h"
 #include "base/pool.h"
 #include "catalog/journal/journal.h"
+#include "catalog/store/storage_owner.h"
 #include "catalog/txn/version_hint.h"
+#include "catalog/upkeep/backup.h"
 #include "catalog/upkeep/damage.h"
 #include "catalog/upkeep/packer.h"
 #include "catalog/upkeep/prune.h"
@@ -36,6 +38,7 @@ typedef struct collector {
      * be a file of ours, so no file with such a name is deleted. */
     nl_map needed_names;
     nl_map listed; /* The sizes of the files that were not needed in step 1, by location. */
+    nl_map guests; /* Folders in which another warehouse, or a backup, was put among our tables. */
     NL_VEC(const char *) doomed;
     size_t earlier_files; /* Deleted to make room for this run. */
     int64_t doomed_bytes;
@@ -111,11 +114,32 @@ static bool stays(collector *gc, const char *location)
     return spared;
 }
 
+static bool note_guest(collector *gc, const char *location)
+{
+    static const char *const signs[] = {"/" NL_STATE_FOLDER "/", "/" NL_JOURNAL_FOLDER "/", "/" NL_OWNER_FILE,
+                                        "/" NL_BACKUP_MARKER};
+    const char *below = nl_path_below(gc->catalog->tables, location) - 1;
+    for (size_t i = 0; i < NL_COUNT(signs); i++) {
+        const char *sign = strstr(below, signs[i]);
+        if (sign)
+            return nl_map_put(&gc->guests, nl_view_of(location, (size_t)(sign - location)), NULL) != NULL;
+    }
+    return true;
+}
+
+static bool is_of_guest(const collector *gc, const char *location)
+{
+    for (size_t i = 0; i < gc->guests.len; i++)
+        if (nl_path_below(nl_survey_text(&gc->guests, i), location)) return true;
+    return false;
+}
+
 static nilas_status judge_file(void *arg, const char *location, const nl_file_info *info, nilas_error *err)
 {
     collector *gc = arg;
     NL_TRY(nl_ctx_check(gc->ctx, err));
     if (!nl_catalog_owns(gc->catalog, location) || stays(gc, location)) return NILAS_OK;
+    NL_TRY_ALLOC(note_guest(gc, location));
     if (gc->options->grace_ms > 0 && info->modified_ms >= gc->young_since_ms) {
         gc->young_files++;
         return NILAS_OK;
@@ -130,7 +154,7 @@ static nilas_status doom_listed(collector *gc, nilas_error *err)
 {
     for (size_t i = 0; i < gc->listed.len; i++) {
         const char *location = nl_survey_text(&gc->listed, i);
-        if (stays(gc, location)) continue;
+        if (is_of_guest(gc, location) || stays(gc, location)) continue;
         NL_TRY_ALLOC(NL_VEC_PUSH(&gc->doomed, location));
         gc->doomed_bytes += gc->listed.entries[i].number;
     }
@@ -210,6 +234,10 @@ static nilas_status collect(collector *gc, nilas_error *err)
         nl_error_prefix(err, "nothing was deleted, since gc cannot tell which files are needed");
     NL_TRY(status);
     NL_TRY(nl_file_list(gc->ctx, gc->catalog->tables, true, judge_file, gc, err));
+    for (size_t i = 0; i < gc->guests.len; i++)
+        nl_ctx_message(
+            gc->ctx, "%s holds another warehouse or a backup, so nothing in it is deleted; move it elsewhere",
+            nl_survey_text(&gc->guests, i));
     if (gc->options->dry_run) return doom_listed(gc, err);
     /* Older commits may be the way to repair the damage, so they do not go for no gain. */
     if (gc->damage.at_a_ref && !gc->listed.len) return NILAS_OK;
@@ -271,6 +299,7 @@ static void collector_free(collector *gc)
     nl_map_free(&gc->needed);
     nl_map_free(&gc->needed_names);
     nl_map_free(&gc->listed);
+    nl_map_free(&gc->guests);
     free((void *)gc->doomed.items);
 }
 

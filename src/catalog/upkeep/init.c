@@ -21,6 +21,7 @@ static nilas_status already_one(const char *folder, nilas_error *err)
 static nilas_status place(const char *folder, const char *storage, nl_nursery *nursery, nilas_error *err)
 {
     nl_arena *arena = &nursery->arena;
+    NL_TRY(nl_postgres_refuse_lookalike(folder, err));
     if (!*folder || !nl_path_local(folder))
         return nl_fail(
             err, NILAS_INVALID,

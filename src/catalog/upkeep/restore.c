@@ -202,7 +202,8 @@ nilas_status nl_backup_restore(nl_ctx *ctx, const char *backup, const char *fold
     status = nl_nursery_finish(ctx, &job.nursery, &job.txn, job.settings, err);
     nl_writes_keep(job.writes, job.nursery.may_have_appeared);
     if (status == NILAS_OK) status = nl_nursery_start_journal(ctx, &job.nursery, err);
-    if (status == NILAS_OK) status = nl_sidecars_restore(ctx, &job.saved_files.sidecars, backup, folder, err);
+    const char *home = nl_is_postgres_url(folder) ? job.nursery.storage : folder;
+    if (status == NILAS_OK) status = nl_sidecars_restore(ctx, &job.saved_files.sidecars, backup, home, err);
 cleanup:
     nl_db_end(&job.txn);
     nl_writes_free(job.writes);

@@ -121,8 +121,8 @@ static nilas_status back_up_one(nl_ctx *ctx, const nl_catalog *catalog, const nl
     best_copy best = {ctx, id};
     nl_file_info copy = {0};
     const char *named = "";
-    const char *restored =
-        nl_arena_printf(&arena, "%s/" FOLDER "/%.*s.blobs", nl_catalog_folder(catalog), ID_DIGITS, id);
+    const char *home = nl_catalog_is_shared(catalog) ? catalog->storage : catalog->folder;
+    const char *restored = nl_arena_printf(&arena, "%s/" FOLDER "/%.*s.blobs", home, ID_DIGITS, id);
     NL_CHECK_ALLOC(restored);
     offer(&best, restored);
     bool has_own = best.file != NULL; /* Then the others are the original warehouse's. */

@@ -30,6 +30,7 @@ typedef struct nl_sidecar_copies {
 /* Call it after the catalog was read, so that each copy has every blob that those commits name. */
 nilas_status nl_sidecars_back_up(nl_ctx *ctx, const nl_catalog *catalog, const nl_map *sidecars,
                                  const char *backup, nl_sidecar_copies *out, nilas_error *err);
+/* Into the warehouse's `folder`. One whose catalog is in PostgreSQL has only that of its storage. */
 nilas_status nl_sidecars_restore(nl_ctx *ctx, const nl_map *sidecars, const char *backup, const char *folder,
                                  nilas_error *err);
 

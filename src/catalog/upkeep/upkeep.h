@@ -26,6 +26,8 @@ nilas_status nl_gc(nl_ctx *ctx, nl_catalog *catalog, const nl_gc_options *option
 nilas_status nl_fsck(nl_ctx *ctx, nl_catalog *catalog, json_t **out, nilas_error *err);
 /* The part of that which reads only the catalog. */
 nilas_status nl_fsck_catalog(nl_ctx *ctx, nl_catalog *catalog, nilas_error *err);
+/* Whether the catalog can be read right now. It does not wait for a database that is away. */
+nilas_status nl_catalog_probe(nl_catalog *catalog, nilas_error *err);
 
 /* Copies the warehouse as it is at one moment to `destination`, a folder or a URL, while writers go on. Files
  * that an earlier backup put there are not copied again, and that backup stays good until this one is.

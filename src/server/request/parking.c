@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "catalog/history/route.h"
 
-/* Other processes move refs too, and tell nobody. A look reads one word of shared memory. */
+/* Other processes move refs too, and tell nobody. A look reads only shared memory. */
 #define LOOK_EVERY_NS 5000000L
 #define NS_PER_SECOND 1000000000L
 

@@ -8,6 +8,7 @@
 #include "io/local.h"
 #include "io/path.h"
 #include "ops/rows/compact.h"
+#include "ops/rows/retype.h"
 #include "server/rest/rest.h"
 
 #define MAX_TABLE_CHANGES 1000
@@ -39,35 +40,18 @@ static nilas_status check_presence(const change *wanted, bool exists, nilas_erro
 
 /* An erasure keeps snapshots' ids, so an engine that began before it meets every requirement. But the files
  * that its snapshot names may be gone: the table's old ones, and its own. */
-static nilas_status check_after_erasure(const change *wanted, const nl_metadata *base, const json_t *updates,
-                                        nilas_error *err)
+static nilas_status check_after_erasure(const change *wanted, const nl_metadata *base,
+                                        const nl_metadata *next, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
-    nl_metadata *next = NULL;
-    bool recent = false;
-    NL_TRY(nl_erasure_was_recent(wanted->request->server->catalog, base->uuid, NL_GC_GRACE_MS, &recent, err));
-    if (!recent) return NILAS_OK;
-    NL_TRY(nl_metadata_update(base, NULL, updates, &next, err));
     for (size_t i = 0; status == NILAS_OK && i < next->snapshot_count; i++)
         if (!nl_metadata_snapshot(base, next->snapshots[i].id))
             status =
                 nl_snapshot_check_files(&wanted->request->server->confined, next, &next->snapshots[i], err);
-    nl_metadata_release(next);
     if (status != NILAS_NOT_FOUND) return status;
     nl_error_prefix(err, "rows were erased from %s while this snapshot was being written", wanted->name);
     if (err) err->status = NILAS_CONFLICT;
     return NILAS_CONFLICT;
-}
-
-static nilas_status check_grants(const change *wanted, const nl_metadata *base, const json_t *updates,
-                                 nilas_error *err)
-{
-    nl_metadata *next = NULL;
-    if (!wanted->request->caller->clearance) return NILAS_OK;
-    NL_TRY(nl_metadata_update(base, NULL, updates, &next, err));
-    nilas_status status = nl_guard_files(wanted->request, base, next, err);
-    nl_metadata_release(next);
-    return status;
 }
 
 static bool has_item(const json_t *list, const char *key, const char *value)
@@ -75,6 +59,26 @@ static bool has_item(const json_t *list, const char *key, const char *value)
     for (size_t i = 0; i < json_array_size(list); i++)
         if (nl_str_equal(nl_json_str(json_array_get(list, i), key, NULL), value)) return true;
     return false;
+}
+
+/* These checks need the updates applied ahead of the commit, which most commits are spared. */
+static nilas_status check_outcome(const change *wanted, const nl_metadata *base, const json_t *updates,
+                                  nilas_error *err)
+{
+    nl_request *request = wanted->request;
+    nl_metadata *next = NULL;
+    bool is_erased = false;
+    bool is_guarded = request->caller->clearance &&
+                      (request->caller->reach || has_item(updates, "action", "set-properties") ||
+                       has_item(updates, "action", "set-location"));
+    if (base)
+        NL_TRY(nl_erasure_was_recent(request->server->catalog, base->uuid, NL_GC_GRACE_MS, &is_erased, err));
+    if (!is_guarded && !is_erased) return NILAS_OK;
+    NL_TRY(nl_metadata_update(base, NULL, updates, &next, err));
+    nilas_status status = is_guarded ? nl_guard_files(request, base, next, err) : NILAS_OK;
+    if (status == NILAS_OK && is_erased) status = check_after_erasure(wanted, base, next, err);
+    nl_metadata_release(next);
+    return status;
 }
 
 /* Adopting changes the updates, and each run of a plan starts from the client's. */
@@ -98,9 +102,9 @@ static nilas_status plan_table(void *arg, nl_metadata *base, nl_writes *writes, 
     NL_TRY(nl_metadata_update(base, wanted->requirements, base ? NULL : wanted->updates, &checked, err));
     nl_metadata_release(checked);
     NL_TRY(take_updates(wanted, base, writes, updates, err));
-    NL_TRY(check_grants(wanted, base, updates, err));
-    if (base) NL_TRY(check_after_erasure(wanted, base, updates, err));
-    if (!base || !base->snapshot_count || !has_item(updates, "action", "set-current-schema")) return NILAS_OK;
+    NL_TRY(check_outcome(wanted, base, updates, err));
+    if (!base || !base->snapshot_count || !has_item(updates, "action", "set-current-schema"))
+        return nl_retype_moved_branches(&wanted->request->server->confined, base, writes, updates, err);
     return nl_rewrite_narrow_dates_after(&wanted->request->server->confined, base, writes, updates, err);
 }
 

@@ -36,12 +36,6 @@ void nl_reach_free(nl_reach *reach)
     free(reach);
 }
 
-static const char *plain(const char *location)
-{
-    const char *local = nl_path_local(location);
-    return local ? local : location;
-}
-
 static bool has_known_name(const char *location)
 {
     const char *name = nl_path_name(location);
@@ -88,8 +82,8 @@ static nilas_status add_file(void *arg, const char *location, nl_reached_kind ki
 {
     (void)kind, (void)size_bytes;
     nl_reach *reach = arg;
-    NL_TRY_ALLOC(has(reach, plain(location)) ||
-                 nl_map_put(&reach->files, nl_view_str(plain(location)), NULL));
+    NL_TRY_ALLOC(has(reach, nl_path_bare(location)) ||
+                 nl_map_put(&reach->files, nl_view_str(nl_path_bare(location)), NULL));
     return NILAS_OK;
 }
 
@@ -131,7 +125,7 @@ nilas_status nl_reach_need(nl_reach *reach, nl_ctx *ctx, nl_catalog *view, const
     if (!reach) return NILAS_OK;
     if (!*location) return nl_fail(err, NILAS_INVALID, "a file's location is empty");
     pthread_mutex_lock(&reach->lock);
-    nilas_status status = search(reach, ctx, view, plain(location), err);
+    nilas_status status = search(reach, ctx, view, nl_path_bare(location), err);
     pthread_mutex_unlock(&reach->lock);
     return status;
 }

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from support.cli import Nilas
 from support.merge_model.states import ID, PART
 from support.merge_model.steps import COLUMNS, MERGES
 from support.package import import_nilas
@@ -151,7 +152,12 @@ class Package:
     def __init__(self, folder):
         self.nilas = import_nilas()
         self.folder = Path(folder)
-        self.warehouse = self.nilas.init(self.folder / "warehouse", threads=1)
+        if Nilas.new_database:
+            self.warehouse = self.nilas.init(
+                Nilas.new_database(), storage=self.folder / "warehouse", threads=1
+            )
+        else:
+            self.warehouse = self.nilas.init(self.folder / "warehouse", threads=1)
         self.branches = {"main"}
 
     def head(self, branch):
