@@ -8,11 +8,15 @@
 #include "graph/operations.h"
 #include "server/graph_monitor.h"
 
+/* `after` may be "SINGULAR|PLURAL". */
 static void print_count(cli_call *cli, const json_t *result, const char *key, const char *before,
                         const char *after)
 {
     char number[CLI_NUMBER_SIZE];
-    cli_print(cli, "%s%s %s", before, cli_count_text(nl_json_int(result, key, 0), number), after);
+    int64_t count = nl_json_int(result, key, 0);
+    const char *plural = strchr(after, '|');
+    if (plural && count != 1) after = plural + 1;
+    cli_print(cli, "%s%s %.*s", before, cli_count_text(count, number), (int)strcspn(after, "|"), after);
 }
 
 static void print_commit(cli_call *cli, const json_t *result, const char *key, const char *before)
@@ -57,19 +61,18 @@ static void print_sync(cli_call *cli, const json_t *result)
     cli_print(cli, "%s%s", planned ? "would run a " : "", strcmp(mode, "full") == 0 ? "full load" : "delta");
     print_commit(cli, result, "commit", " to ");
     if (reason) cli_print(cli, " (%s)", reason);
-    print_count(cli, result, "vertices", ": ", "vertices");
-    print_count(cli, result, "edges", ", ", "edges");
+    print_count(cli, result, "vertices", ": ", "vertex|vertices");
+    print_count(cli, result, "edges", ", ", "edge|edges");
     if (nl_json_int(result, "deleted", 0)) print_count(cli, result, "deleted", ", ", "deleted");
-    if (nl_json_int(result, "stubs", 0)) print_count(cli, result, "stubs", ", ", "stubs");
-    if (nl_json_int(result, "skipped", 0)) print_count(cli, result, "skipped", ", ", "bad rows skipped");
+    if (nl_json_int(result, "stubs", 0)) print_count(cli, result, "stubs", ", ", "stub|stubs");
+    if (nl_json_int(result, "skipped", 0))
+        print_count(cli, result, "skipped", ", ", "bad row skipped|bad rows skipped");
     if (nl_json_int(result, "dangling", 0))
-        print_count(cli, result, "dangling", ", ", "edges lack an endpoint");
+        print_count(cli, result, "dangling", ", ", "edge lacks an endpoint|edges lack an endpoint");
     if (nl_json_int(result, "shared_keys", 0))
-        print_count(cli, result, "shared_keys", ", rows share ",
-                    nl_json_int(result, "shared_keys", 0) == 1 ? "key" : "keys");
-    print_count(cli, result, "rows_read", "; read ", "rows");
-    print_count(cli, result, "files_read", " of ",
-                nl_json_int(result, "files_read", 0) == 1 ? "file" : "files");
+        print_count(cli, result, "shared_keys", ", rows share ", "key|keys");
+    print_count(cli, result, "rows_read", "; read ", "row|rows");
+    print_count(cli, result, "files_read", " of ", "file|files");
     cli_print(cli, " in %.2f s\n", json_number_value(json_object_get(result, "seconds")));
     if (planned) print_tables(cli, result);
 }
@@ -81,7 +84,7 @@ static void show_status(cli_call *cli, const json_t *result, nl_buf *rows)
     const char *reason = nl_json_str(result, "reason", NULL);
     cli_print(cli, "%s: %s", nl_json_str(result, "graph", ""), nl_json_str(result, "state", ""));
     if (nl_json_int(result, "snapshots_behind", 0)) {
-        print_count(cli, result, "snapshots_behind", "; lag of ", "snapshot(s)");
+        print_count(cli, result, "snapshots_behind", "; lag of ", "snapshot|snapshots");
         cli_print(cli, " and %.0f s", json_number_value(json_object_get(result, "lag_seconds")));
     }
     if (synced) cli_print(cli, "\nlast sync: %s", synced);
@@ -111,8 +114,8 @@ static void show_verdict(cli_call *cli, const json_t *result, nl_buf *rows)
     if (!nl_json_bool(result, "equal", false)) return;
     cli_print(cli, "%s equals its tables", nl_json_str(result, "graph", ""));
     print_commit(cli, result, "commit", " at ");
-    print_count(cli, result, "vertices", ": ", "vertices");
-    print_count(cli, result, "edges", ", ", "edges\n");
+    print_count(cli, result, "vertices", ": ", "vertex|vertices");
+    print_count(cli, result, "edges", ", ", "edge\n|edges\n");
 }
 
 static void show_drop(cli_call *cli, const json_t *result, nl_buf *rows)

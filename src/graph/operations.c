@@ -103,9 +103,7 @@ static nilas_status run_status(nl_op_call *call, nilas_error *err)
     const graph_args *args = call->args;
     NL_TRY(nl_graph_status(call->ctx, options_of(call), &call->result, err));
     double lag = json_number_value(json_object_get(call->result, "lag_seconds"));
-    if (!nl_op_given(call, "max-lag") || !nl_json_int(call->result, "snapshots_behind", 0) ||
-        lag * 1000 < (double)args->max_lag_ms)
-        return NILAS_OK;
+    if (!nl_op_given(call, "max-lag") || lag == 0 || lag * 1000 < (double)args->max_lag_ms) return NILAS_OK;
     return nl_fail(err, NILAS_CHECK_FAILED,
                    "the graph '%s' is %.1f s behind its tables, and %.1f s are allowed",
                    nl_json_str(call->result, "graph", ""), lag, (double)args->max_lag_ms / 1000);

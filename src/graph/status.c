@@ -14,12 +14,13 @@ static const char *state_of(const nl_job *job)
 static nilas_status describe(const nl_job *job, json_t **out, nilas_error *err)
 {
     const json_t *record = job->ledger.record;
-    nl_lag total = {0, nl_now_ms()};
+    int64_t snapshots = 0;
+    int64_t since_ms = nl_cursor_behind_since(job);
     json_t *tables = nl_cursor_tables(job);
     bool failed = !tables;
     for (size_t i = 0; !failed && i < job->feed_count; i++) {
         nl_lag behind = nl_cursor_lag(&job->feeds[i]);
-        total = (nl_lag){total.snapshots + behind.snapshots, NL_MIN(total.oldest_ms, behind.oldest_ms)};
+        snapshots += behind.snapshots;
         failed = json_object_set_new(json_array_get(tables, i), "snapshots_behind",
                                      json_integer(behind.snapshots));
     }
@@ -27,13 +28,13 @@ static nilas_status describe(const nl_job *job, json_t **out, nilas_error *err)
     int64_t synced_ms = nl_json_int(record, "synced_ms", 0);
     nl_time_format_ms(synced_ms, synced);
     const char *next = nl_cursor_is_behind(job) ? "delta" : "none";
-    json_t *status = json_pack(
-        "{so,ss,so,so,so,sf,sI,ss,so,so}", "graph", nl_json_text(job->session->graph), "state", state_of(job),
-        "commit", nl_json_text(nl_json_str(record, "commit", NULL)), "head", nl_json_text(job->commit),
-        "synced_at", nl_json_text(synced_ms ? synced : NULL), "lag_seconds",
-        total.snapshots ? (double)(nl_now_ms() - total.oldest_ms) / 1000 : 0.0, "snapshots_behind",
-        (json_int_t)total.snapshots, "next_mode", job->reload_reason ? "full" : next, "reason",
-        nl_json_text(job->recovering ? NULL : nl_cursor_reason(job)), "tables", tables);
+    json_t *status =
+        json_pack("{so,ss,so,so,so,sf,sI,ss,so,so}", "graph", nl_json_text(job->session->graph), "state",
+                  state_of(job), "commit", nl_json_text(nl_json_str(record, "commit", NULL)), "head",
+                  nl_json_text(job->commit), "synced_at", nl_json_text(synced_ms ? synced : NULL),
+                  "lag_seconds", since_ms ? (double)NL_MAX(nl_now_ms() - since_ms, 1) / 1000 : 0.0,
+                  "snapshots_behind", (json_int_t)snapshots, "next_mode", job->reload_reason ? "full" : next,
+                  "reason", nl_json_text(job->recovering ? NULL : nl_cursor_reason(job)), "tables", tables);
     if (failed) json_decref(status);
     NL_TRY_ALLOC(status && !failed);
     *out = status;

@@ -77,16 +77,6 @@ static nilas_status advance(nl_job *job, attempt *state, nilas_error *err)
     return NILAS_OK;
 }
 
-static void report_lag(const nl_job *job, nl_graph_health *health)
-{
-    int64_t oldest_ms = INT64_MAX;
-    for (size_t i = 0; i < job->feed_count; i++) {
-        nl_lag lag = nl_cursor_lag(&job->feeds[i]);
-        oldest_ms = NL_MIN(oldest_ms, lag.oldest_ms);
-    }
-    health->behind_since_ms = oldest_ms == INT64_MAX ? 0 : oldest_ms;
-}
-
 static nilas_status try_sync(nl_session *session, attempt *state, json_t **out, nilas_error *err)
 {
     nl_job job = {0};
@@ -94,7 +84,8 @@ static nilas_status try_sync(nl_session *session, attempt *state, json_t **out, 
     nilas_status status = NILAS_OK;
     NL_CHECK(nl_job_open(session, session->options->dry_run ? NL_EFFECT_COUNT : NL_EFFECT_WRITE, &job, err));
     NL_CHECK(nl_cursor_choose(&job, state->reload_reason, err));
-    if (state->health) report_lag(&job, state->health);
+    int64_t since_ms = state->health ? nl_cursor_behind_since(&job) : 0;
+    if (since_ms) state->health->behind_since_ms = since_ms;
     NL_CHECK_ALLOC(tables = nl_cursor_tables(&job));
     NL_CHECK(advance(&job, state, err));
     if (state->done) NL_CHECK_ALLOC(*out = sync_result(&job, tables, state->start_ms));

@@ -1,17 +1,17 @@
 /* watch: a sync after each commit, for as long as its mapping is the graph's.
  *
- *   From                    To       When
- *   starting                standby  a watcher is at work whose mapping was written later; until that stops
- *   any                     standby  another mapping has written since this one did; until this one does
- * again any                     ok       a round succeeds any                     failing  a round fails, and
- * is tried again after a pause
+ *   From      To       When
+ *   starting  standby  a watcher is at work whose mapping was written later; until that stops
+ *   any       standby  another mapping has written since this one did; until this one writes again
+ *   any       ok       a round succeeds
+ *   any       failing  a round fails, and is tried again after a pause
  *
  * So when an old and a new watcher overlap, in whichever order they start, the graph changes its mapping at
  * most once. A reload that brings another mapping starts afresh; one that fails leaves the old mapping in
  * force. */
 #include "base/clock.h"
 #include "catalog/history/route.h"
-#include "graph/job/job.h"
+#include "graph/job/cursor.h"
 #include "graph/session/notices.h"
 #include "graph/sync.h"
 #include "io/file.h"
@@ -92,6 +92,9 @@ static nilas_status run_round(watcher *w, json_t **out, nilas_error *err)
 {
     nl_session *session = w->session;
     bool yields = false;
+    /* A Sentinel's old primary goes on taking writes, which no reader will see. */
+    if (session->client && session->url.service && nl_falkor_has_moved(session->client))
+        nl_session_disconnect(session);
     NL_TRY(nl_session_connect(session, err));
     if (!w->has_turn) NL_TRY(nl_notice_has_newer_watcher(session, w->written_ms, &yields, err));
     if (yields) return NILAS_OK;
@@ -109,6 +112,17 @@ static nilas_status run_round(watcher *w, json_t **out, nilas_error *err)
     return session->superseded && status != NILAS_CANCELLED ? NILAS_OK : status;
 }
 
+/* The watcher with the newer mapping may have died. */
+static int64_t behind_since_in_standby(nl_session *session)
+{
+    nl_job job = {0};
+    (void)nl_job_open(session, NL_EFFECT_COUNT, &job, NULL);
+    (void)nl_ledger_read(session, &job.ledger, NULL);
+    int64_t since_ms = nl_cursor_other_behind_since(&job);
+    nl_job_close(&job);
+    return since_ms;
+}
+
 static void stand_by(watcher *w)
 {
     nl_graph_health *health = w->listener->health;
@@ -117,7 +131,7 @@ static void stand_by(watcher *w)
             w->ctx,
             "standing by: the graph '%s' follows a newer mapping. A sync with this one brings it back",
             w->session->graph);
-    health->behind_since_ms = 0;
+    health->behind_since_ms = behind_since_in_standby(w->session);
     health->state = NL_WATCH_STANDBY;
     w->backoff_ms = 0;
 }
@@ -193,12 +207,14 @@ static nilas_status watch(watcher *w, nilas_error *err)
         if (atomic_exchange(w->listener->reload, false)) reload(w);
         bool has_head = w->session->catalog &&
                         nl_catalog_resolve(w->session->catalog, w->session->ref, &head, NULL) == NILAS_OK;
-        /* The ledger tells better, but the server may not answer. */
-        if (has_head && !nl_id_equal(&head.commit, &w->synced) && !health->behind_since_ms &&
-            health->state != NL_WATCH_STANDBY)
-            health->behind_since_ms = nl_now_ms();
+        /* The ledger tells better, but the server may not answer; and a round that hangs sees no later
+         * commit. */
+        int64_t start_ms = nl_now_ms();
+        if (!health->behind_since_ms) health->behind_since_ms = start_ms;
         nilas_status status = run_round(w, &result, &failure);
-        if (status == NILAS_CANCELLED) break;
+        if (status != NILAS_OK && nl_ctx_check(w->ctx, NULL) != NILAS_OK) break;
+        if (health->behind_since_ms == start_ms && (!has_head || nl_id_equal(&head.commit, &w->synced)))
+            health->behind_since_ms = 0;
         if (status != NILAS_OK && status != NILAS_CONFLICT) nl_notice_failure(w->session, &failure);
         if (status != NILAS_OK && is_fatal(w, status)) return nl_fail(err, status, "%s", failure.message);
         if (result && has_head) w->synced = head.commit;

@@ -100,3 +100,25 @@ def test_parallel_edges_get_a_key(nilas, falkordb):
     _, edges = propose(nilas, cities=["id", "7"], airports=["id", "1", "2"], flights=flights)
     assert edges == {("FLIGHTS", "airports", "airports", "dst")}
     Syncing(nilas, falkordb).sync("full", "--url", falkordb.url, edges=3, stubs=0)
+
+
+def test_flights_get_a_key_among_many_numbers_and_references_with_gaps(nilas):
+    numbers = [f"n{i}" for i in range(10)]
+    flights = [
+        (*[i % 2] * 10, f"C{i % 3}", i // 3 % 5, f"2013-01-{i // 15 + 1:02}", f"T{i % 13}", f"A{i % 31}")
+        for i in range(300)
+    ]
+    keys, edges = propose(
+        nilas,
+        airlines=["carrier", *(f"C{i}" for i in range(3))],
+        planes=["tailnum", *(f"T{i}" for i in range(9))],
+        airports=["faa", *(f"A{i}" for i in range(29))],
+        flights=[",".join([*numbers, "carrier,flight,day,tailnum,dest"]), *flights],
+    )
+    assert "Flight" in keys
+    assert "# Rows share" not in (nilas.cwd / "mapping.yml").read_text()
+    assert edges == {
+        ("CARRIER", "flights", "airlines", "carrier"),
+        ("TAILNUM", "flights", "planes", "tailnum"),
+        ("DEST", "flights", "airports", "dest"),
+    }

@@ -140,9 +140,7 @@ def test_readers_never_see_half_a_reload_and_keep_their_indexes(graph, nilas):
     graph.query(
         "CREATE VECTOR INDEX FOR (n:Person) ON (n.v) OPTIONS {dimension: 2, similarityFunction: 'cosine'}"
     )
-    graph.server.client.execute_command(
-        "GRAPH.CONSTRAINT", "CREATE", "g", "UNIQUE", "NODE", "Person", "PROPERTIES", 1, "name"
-    )
+    graph.server.constrain("g", "NODE", "Person", "name")
     definitions = """CALL db.indexes() YIELD label, properties, types, options, language, stopwords, info
         WHERE NOT label STARTS WITH 'nilas' UNWIND properties AS p RETURN label, p, types[p], options[p],
         language, stopwords, [f IN info.fields WHERE f.name = p] ORDER BY label, p"""
@@ -303,6 +301,34 @@ def test_status_and_dry_run_write_nothing(graph, nilas):
     assert status["lag_seconds"] > 0
     graph.sync("delta", vertices=2)
     assert graph("status").stdout.startswith("g: current")
+
+
+def test_a_graph_that_lost_nodes_lags_since_its_last_sync(graph):
+    graph.social().sync("full")
+    graph.query("MATCH (n {id: 1}) DELETE n")
+    assert "someone else deleted" in graph("status", "--max-lag", "0", code=4).stdout
+    graph("status", "--max-lag", "1d")
+
+
+def test_an_erasure_is_seen_wherever_the_branch_has_gone_since(graph, nilas):
+    graph.social().sync("full")
+    nilas.load("db.people", "id,name\n4,Di\n")
+    nilas("erase", "db.people", "--where", "id = 4")
+    graph.sync("delta", vertices=0)
+
+    nilas.load("db.people", "id,name\n5,Ed\n")
+    graph.sync("delta")
+    nilas("reset", "main~1")
+    nilas("erase", "db.people", "--where", "id = 5")
+    graph.sync("full", reason="rows were erased")
+    assert graph.names() == {1: "Ann", 2: "Bo", 3: "Cy"}
+
+    nilas("erase", "db.knows", "--where", "src = 1")
+    graph("status", "--max-lag", "0", code=4)
+    nilas.load("db.knows", "src,dst\n3,1\n")
+    graph.sync("full")
+    assert graph.pairs() == [(2, 3), (3, 1)]
+    graph.sync("none")
 
 
 def test_query_only_reads(graph):

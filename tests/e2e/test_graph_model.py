@@ -211,8 +211,19 @@ class History:
         nilas, rng = self.nilas, self.rng
         table = rng.choice([entry["table"] for entry in self.mapping["vertices"] + self.mapping["edges"]])
         kind = rng.choices(
-            ["append", "upsert", "overwrite", "delete", "compact", "reset", "revert", "merge", "rollback"],
-            [6, 3, 4, 4, 2, 1, 1, 1, 1],
+            [
+                "append",
+                "upsert",
+                "overwrite",
+                "delete",
+                "compact",
+                "reset",
+                "revert",
+                "merge",
+                "rollback",
+                "erase",
+            ],
+            [6, 3, 4, 4, 2, 1, 1, 1, 1, 1],
         )[0]
         if kind in ("append", "upsert", "overwrite"):
             self.write(table, kind, *(["--key", "id"] if kind == "upsert" else []))
@@ -231,6 +242,9 @@ class History:
             self.write(table, "append")
             nilas("merge", "side", code=None)
             nilas("branch", "side", "--drop")
+        elif kind == "erase":
+            nilas("erase", table, "--where", f"id = {self.key()!r}")
+            self.may_reload = True
         elif kind == "rollback" and (log := nilas.json("table", "log", table)):
             nilas("table", "set-current", table, rng.choice(log)["snapshot_id"])
         if self.commits or nilas.count(table):
@@ -353,25 +367,10 @@ class History:
             self.sync()
 
 
-def play(nilas, server, seed):
-    history = History(nilas, server, seed)
+@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+def test_the_graph_equals_the_model(nilas, falkordb, seed):
+    history = History(nilas, falkordb, seed)
     print(history.mapping)
     for _ in range(20):
         history.step()
     history.sync()
-
-
-@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
-def test_the_graph_equals_the_model(cli, falkordb, seed):
-    """On a loaded machine FalkorDB itself can crash in a history that otherwise passes. A second crash fails."""
-    (falkordb.folder / "log").unlink(missing_ok=True)
-    try:
-        play(cli.init("warehouse"), falkordb, seed)
-    except Exception:
-        if not (report := falkordb.crash_report()):
-            raise
-        print(report)
-        (falkordb.folder / "dump.rdb").unlink(missing_ok=True)
-        (cli.cwd / "ledger.json").unlink(missing_ok=True)
-        falkordb.restart()
-        play(cli.init("again"), falkordb, seed)

@@ -175,6 +175,46 @@ def test_declared_indexes_come_and_go_and_others_stay(graph, nilas, own):
     assert "another dimension" in declare({"vector": "v", "dimension": 3})("sync", code=1).stderr
 
 
+def test_an_index_that_is_declared_anew_is_not_taken_for_the_dropped_one(graph, nilas):
+    """The server has one thread for all indexes, and another graph keeps it busy."""
+    nilas("load", "db.people", nilas.file("rows.jsonl", '{"id": 1, "v": [1, 1.5]}\n'))
+
+    def declare(similarity):
+        declared = [{"vector": "v", "similarity": similarity}]
+        return graph.map([{**PEOPLE, "types": {"v": "vector"}, "indexes": declared}], own="mapped")
+
+    declare("euclidean").sync("full")
+    graph.server.query("other", "UNWIND range(1, 50000) AS i CREATE (:N {i: i})")
+
+    def before(words):
+        if b"DROP VECTOR" in b"".join(words).upper():
+            graph.server.query("other", "CREATE INDEX FOR (n:N) ON (n.i)")
+
+    with graphs.tapped(graph.server, before) as url:
+        declare("cosine").sync("full", "--url", url)
+    listed = (
+        "CALL db.indexes() YIELD label, options WHERE label = 'Person' RETURN options.v.similarityFunction"
+    )
+    assert graph.query(listed) == [["cosine"]]
+
+
+def test_an_index_that_a_user_adds_during_a_full_load_is_carried_once(graph):
+    graph.social().map([{**PEOPLE, "indexes": [{"fulltext": "name"}]}]).sync("full")
+    graph.server.query("other", "UNWIND range(1, 50000) AS i CREATE (:N {i: i})")
+    counts = []
+
+    def before(words):
+        if words[0] == b"GRAPH.RO_QUERY" and words[1] == b"g" and b"db.meta.stats" in words[2]:
+            counts.append(graph.server.client.exists("nilas:{g}:staging"))
+            if sum(counts) == 1:
+                graph.server.query("other", "CREATE INDEX FOR (n:N) ON (n.i)")
+                graph.query("CREATE INDEX FOR (n:Person) ON (n.mine)")
+
+    with graphs.tapped(graph.server, before) as url:
+        graph.sync("full", "--full", "--url", url)
+    assert indexes(graph) == {"id RANGE", "mine RANGE", "name FULLTEXT"}
+
+
 @pytest.mark.parametrize("count", [3, 10_001], ids=["one query", "batches"])
 @pytest.mark.parametrize("flags", [[], ["--full"]], ids=["delta", "in place"])
 def test_unique_values_change_hands(graph, nilas, count, flags):
@@ -207,7 +247,10 @@ def test_rows_that_break_a_constraint_change_nothing_and_status_says_so(graph, n
     before = graphs.contents(graph.server)
     nilas.load("db.people", "id,name\n1,Bo\n2,Ann\n4,Di\n5,Di\n", *OVERWRITE)
     nilas("delete", "db.knows", "--where", "src = 2")
-    assert "break a constraint" in graph("sync", code=1).stderr
+    assert (
+        'the key 4 of db.people has name = "Di", and so has the key 5 of db.people'
+        in graph("sync", code=1).stderr
+    )
     assert graphs.contents(graph.server) == before
     assert "unique constraint violation" in graph.json("status")["last_error"]
     assert "last error: " in graph("status", "--max-lag", "0", code=4).stdout
@@ -218,6 +261,88 @@ def test_rows_that_break_a_constraint_change_nothing_and_status_says_so(graph, n
     graph.sync("delta")
     assert graph.names() == {1: "Bo", 2: "Ann", 4: "Di", 5: "Ed"}
     assert graph.json("status", "--max-lag", "0")["last_error"] is None
+
+
+def test_a_broken_constraint_names_the_value(graph, nilas):
+    graph.social().map([{**PEOPLE, "indexes": [{"unique": "name"}]}], [KNOWS]).sync("full")
+    nilas.load("db.people", "id,name\n1,Bo\n2,Di\n4,Cy\n", *UPSERT)
+    assert (
+        'the key 4 of db.people has name = "Cy", and so has a node that stays' in graph("sync", code=1).stderr
+    )
+    assert '"Cy", and so has the key ' in graph("sync", "--full", code=1).stderr
+    nilas("revert", "main")
+    graph.map([PEOPLE], [{**KNOWS, "indexes": [{"unique": ["src", "since"]}]}]).sync("full")
+    nilas.load("db.knows", "src,dst,since\n1,3,2001\n")
+    assert "1 -> 3 of db.knows has src,since = 1,2001, and so has an edge" in graph("sync", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"key": {"code": "id"}}, {"types": {"id": "string"}}, {"key": {"code": "id"}, "label": "Member"}],
+    ids=["name", "type", "name and label"],
+)
+def test_users_properties_survive_a_key_s_new_name_or_type(graph, nilas, change):
+    def mapped(people, edge_key):
+        ends = {side: {**KNOWS[side], "label": people["label"]} for side in ("from", "to")}
+        edges = {**KNOWS, **ends, "key": edge_key, "properties": []}
+        return graph.map([{**people, "properties": ["name"]}], [edges], own="mapped")
+
+    def check(key, edge_key, ids):
+        assert graph.query("MATCH (n) RETURN properties(n) ORDER BY n.score") == [
+            [{key: each, "score": 10 * int(each), **({"name": name} if name else {})}]
+            for each, name in zip(ids, ["Ann", "Bo", None], strict=True)
+        ]
+        assert graph.query("MATCH ()-[e]->() RETURN properties(e) ORDER BY e.score") == [
+            [{edge_key: year, "score": year}] for year in (2001, 2002)
+        ]
+        assert graph.json("verify")["equal"]
+
+    graph.social()
+    nilas("delete", "db.people", "--where", "id = 3")
+    mapped(PEOPLE, "since").sync("full")
+    graph.query("MATCH (n) SET n.score = n.id * 10")
+    graph.query("MATCH ()-[e]->() SET e.score = e.since")
+    mapped(PEOPLE, {"year": "since"}).sync("full", deleted=0)
+    check("id", "year", [1, 2, 3])
+
+    mapped({**PEOPLE, **change}, "since")
+    with graphs.tapped(graph.server, lambda words: b"[x:`KNOWS`]" in b"".join(words)) as url:
+        graph("sync", "--url", url, code=1)
+    graph.sync("full", deleted=0)
+    check("code" if "key" in change else "id", "since", ["1", "2", "3"] if "types" in change else [1, 2, 3])
+    mapped(PEOPLE, "since").sync("full", deleted=0)
+    check("id", "since", [1, 2, 3])
+
+
+def test_users_properties_do_not_pass_to_the_keys_of_another_column(graph, nilas):
+    nilas.load("db.people", "id,other\n1,2\n2,1\n")
+    graph.map([{**PEOPLE, "properties": []}], own="mapped").sync("full")
+    graph.query("MATCH (n) SET n.score = n.id")
+    graph.map([{**PEOPLE, "key": "other", "properties": []}], own="mapped").sync("full", deleted=2)
+    assert graph.query("MATCH (n) RETURN count(n), count(n.score)") == [[2, 0]]
+
+
+def test_a_key_s_column_can_also_be_a_date_time(graph, nilas):
+    nilas.load("db.hours", "hour,lat,note\n2024-05-01T12:00:00,1.5,x\n")
+    hours = {"table": "db.hours", "label": "Hour", "key": "hour"}
+    assert "under another name" in graph.map([{**hours, "types": {"hour": "datetime"}}]).refused()
+    graph.map([{**hours, "properties": {"at": ["lat", "note"]}, "types": {"at": "point"}}])
+    assert "the column 'note' is not one" in graph.refused()
+    graph.map([{**hours, "properties": {"at": "hour"}, "types": {"at": "datetime"}}]).sync("full")
+    later = "MATCH (n) WHERE n.at > localdatetime('2024-05-01T11:00:00') RETURN n.hour"
+    assert graph.query(later) == [["2024-05-01T12:00:00"]]
+
+
+def test_an_edge_that_now_ends_at_another_label_leaves_no_stub(graph, nilas):
+    nilas.load("db.people", "id\n1\n")
+    nilas.load("db.pets", "id\n2\n")
+    nilas.load("db.knows", "id,src,dst\n7,1,2\n")
+    vertices = [PEOPLE, {"table": "db.pets", "label": "Pet", "key": "id"}]
+    graph.map(vertices, [{**KNOWS, "key": "id"}]).sync("full", stubs=1)
+    graph.map(vertices, [{**KNOWS, "key": "id", "to": {"label": "Pet", "column": "dst"}}]).sync(
+        "delta", deleted=2
+    )
+    graph.assert_as_first_sync()
 
 
 def test_a_changed_mapping_reads_and_sends_only_its_changed_entries(graph, nilas):
@@ -354,3 +479,52 @@ def test_verify_sees_the_last_bit_and_the_type_of_each_value(graph, nilas, own):
         assert graph.json("verify", code=4)["differences"] == 1, edit
         graph.sync("full", "--full")
     assert graph.json("verify")["equal"]
+
+
+def test_verify_tells_floats_apart_at_every_scale(graph, nilas):
+    """One property a column, since each is scaled by its own largest value."""
+    columns = {
+        "plain": [0.0, 0.1, -16.5, 999.99, -1e-9, 5.0],
+        "tiny": [0.0, 5e-324, -3e-310, 1e-300, 2e-295, -1e-290],
+        "wide": [0.0, 1e-30, -1.0, 2.0**61, -(2.0**62), 1e19],
+    }
+    rows = [",".join(map(repr, [i, *row])) for i, row in enumerate(zip(*columns.values(), strict=True))]
+    for name in columns:
+        nilas.load(f"db.{name}", "\n".join(["id,plain,tiny,wide", *rows]))
+    graph.map([{"table": f"db.{name}", "label": name, "key": "id", "properties": [name]} for name in columns])
+    graph.sync("full")
+    reads = []
+    with graphs.tapped(graph.server, reads.append) as url:
+        assert graph.json("verify", "--url", url)["equal"]
+    sent = b" ".join(word for words in reads for word in words)
+    assert (b"`plain`: r[" in sent, b"`wide`: r[" in sent) == (False, True), "only what is in doubt is sent"
+
+    for edit in [
+        lambda real: math.nextafter(real, math.inf),
+        lambda real: math.nextafter(real, -math.inf),
+        lambda real: -real or 1e300,
+        lambda _: math.nan,
+    ]:
+        for name, reals in columns.items():
+            for i, real in enumerate(reals):
+                value = "'NaN'" if math.isnan(edit(real)) else repr(edit(real)).replace("e+", "e")
+                graph.query(f"CYPHER v={value} MATCH (n:{name} {{id: {i}}}) SET n.{name} = toFloat($v)")
+        assert graph.json("verify", code=4)["differences"] == 18
+    graph.sync("full", "--full")
+    graph.query("MATCH (n:plain {id: 5}) SET n.plain = NULL WITH n SET n.plain = 5")
+    assert graph.json("verify", code=4)["differences"] == 1
+
+
+def test_a_rare_label_is_found_wherever_its_nodes_lie(graph, nilas):
+    nilas.load("db.people", "id\n" + "".join(f"{i}\n" for i in range(21_000)))
+    nilas.load("db.pets", "id,name\n1,Rex\n")
+    pets = {"table": "db.pets", "label": "Pet", "key": "id"}
+    graph.map([PEOPLE, pets], own="mapped").sync("full")
+    nilas("delete", "db.people", "--where", "id = 5 OR id > 10500")
+    graph.sync("delta", deleted=10_500)
+    assert graph.json("verify")["equal"]
+    nilas.load("db.pets", "id,name\n2,Tom\n")
+    graph.sync("delta")
+    graph.query("CREATE (:Pet {id: 3})")
+    assert graph.json("verify", code=4)["differences"] == 1
+    graph.sync("full", "--full", vertices=10_502, deleted=1)

@@ -59,6 +59,37 @@ def test_health_metrics_and_the_last_error(graph, nilas):
         assert graph.json("status")["last_error"] is None
 
 
+def test_the_lag_grows_while_the_server_hangs(graph):
+    with graph.social().watching("--listen", "127.0.0.1:0", "--interval", "20ms") as watcher:
+        url = watcher.says("health and metrics at").split()[-1]
+        watcher.next_round()
+        with graph.server.frozen():
+            wait_until(lambda: metrics(url)["lag_seconds"] > 0.3, "the lag")
+        wait_until(lambda: metrics(url)["lag_seconds"] == 0, "the next round")
+        assert metrics(url)["errors_total"] == 0
+
+
+def test_a_watcher_that_stands_by_shows_the_lag_of_the_other(graph, nilas):
+    with graph.social().watching("--listen", "127.0.0.1:0", "--interval", "20ms") as watcher:
+        url = watcher.says("health and metrics at").split()[-1]
+        watcher.next_round()
+        graph.map([{**PEOPLE, "properties": []}], [KNOWS]).sync("delta")
+        watcher.says("standing by")
+        nilas.load("db.people", "id,name\n4,Di\n")
+        wait_until(lambda: metrics(url)["lag_seconds"] > 0.3, "the lag")
+        graph.sync("delta")
+        wait_until(lambda: metrics(url)["lag_seconds"] == 0, "no lag")
+        assert metrics(url)["standby"] == 1
+
+
+def test_a_watcher_takes_erased_rows_out_of_the_graph(graph, nilas):
+    with graph.social().watching() as watcher:
+        watcher.next_round()
+        nilas("erase", "db.people", "--where", "id = 1")
+        assert watcher.next_round()["reason"] == "rows were erased"
+        assert graph.names() == {1: None, 2: "Bo", 3: "Cy"}
+
+
 def test_a_hangup_reads_the_mapping_again_unless_it_is_wrong(graph, nilas):
     with graph.social().watching("--interval", "1h") as watcher:
         watcher.next_round()
@@ -184,7 +215,8 @@ def sentinel_of(primary):
         stop(process)
 
 
-def test_a_watcher_follows_a_sentinel_s_failover(nilas, start_falkordb):
+@pytest.mark.parametrize("old_primary", ["dies", "freezes", "goes on"])
+def test_a_watcher_follows_a_sentinel_s_failover(nilas, start_falkordb, old_primary):
     with (
         start_falkordb("--repl-diskless-sync-delay", 0) as primary,
         start_falkordb("--replicaof", "127.0.0.1", primary.port) as replica,
@@ -202,7 +234,7 @@ def test_a_watcher_follows_a_sentinel_s_failover(nilas, start_falkordb):
                 "redis+sentinel://"
                 in graph("sync", "--url", f"redis://:w4tch@127.0.0.1:{port}", code=1).stderr
             )
-            with graph.watching() as watcher:
+            with graph.watching() as watcher, contextlib.ExitStack() as trouble:
                 watcher.next_round()
                 wait_until(
                     lambda: (
@@ -210,17 +242,29 @@ def test_a_watcher_follows_a_sentinel_s_failover(nilas, start_falkordb):
                     ),
                     "the copy",
                 )
-                primary.stop()
+                if old_primary == "goes on":
+                    primary.client.execute_command("ACL", "SETUSER", "default", "-slaveof", "-replicaof")
+                    sentinel.sentinel_failover("main")
+                    wait_until(
+                        lambda: sentinel.sentinel_master("main")["port"] == replica.port, "the failover"
+                    )
+                elif old_primary == "freezes":
+                    trouble.enter_context(primary.frozen())
+                else:
+                    primary.stop()
+                if old_primary != "goes on":
+                    # Set only now, so that a slow machine causes no failover of its own.
+                    sentinel.sentinel_set("main", "down-after-milliseconds", 1000)
                 nilas.load("db.knows", "src,dst,since\n3,4,2003\n")
-                # Set only now, so that a slow machine causes no failover of its own.
-                sentinel.sentinel_set("main", "down-after-milliseconds", 1000)
                 assert watcher.next_round()["mode"] == "delta"
+                wait_until(lambda: graph.json("status")["state"] == "current", "the new primary")
             assert replica.client.info("replication")["role"] == "master"
             assert graph.pairs() == [(1, 2), (2, 3), (3, 4)]
             assert graph.json("verify")["equal"]
 
 
-def test_a_cluster_s_redirections_are_followed(nilas, start_falkordb):
+@pytest.mark.parametrize("old_node", ["redirects", "freezes"])
+def test_a_cluster_s_redirections_are_followed(nilas, start_falkordb, old_node):
     buses = [free_port(), free_port()]
     options = ["--cluster-enabled", "yes", "--cluster-node-timeout", 600_000, "--cluster-port"]
     with start_falkordb(*options, buses[0]) as first, start_falkordb(*options, buses[1]) as second:
@@ -241,9 +285,11 @@ def test_a_cluster_s_redirections_are_followed(nilas, start_falkordb):
                 "the cluster",
             )
         graph = Syncing(nilas, first).social()
-        with graph.watching() as watcher:
+        with graph.watching() as watcher, contextlib.ExitStack() as trouble:
             assert watcher.next_round()["mode"] == "full"
             assert Syncing(nilas, second).pairs() == [(1, 2), (2, 3)]
+            if old_node == "freezes":
+                trouble.enter_context(second.frozen())
             cluster(first, "SETSLOT", cluster(first, "KEYSLOT", "g"), "NODE", cluster(first, "MYID"))
             assert watcher.next_round()["mode"] == "full"
             assert graph.pairs() == [(1, 2), (2, 3)]

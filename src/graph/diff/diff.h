@@ -49,6 +49,8 @@ nilas_status nl_locate_strays(nl_job *job, nilas_error *err);
 
 /* confirm.c: elements that a scan shows to be right. */
 bool nl_confirm_is_possible(const nl_job *job, const nl_group *group, const nl_label *label);
+/* A clause for before the RETURN, if the columns need one. */
+void nl_confirm_put_projection(const nl_group *group, bool is_edge, nl_buf *query);
 /* The columns that follow the one with the number of an element's properties. */
 void nl_confirm_put_columns(const nl_group *group, char variable, nl_buf *query);
 /* May set `confirmed`. `column` is that one, and `index` the element's place in the lists. */
@@ -81,6 +83,9 @@ nilas_status nl_vertices_send(nl_job *job, nl_pass pass, nilas_error *err);
 /* edges.c */
 nilas_status nl_edges_want_ends(nl_job *job, nilas_error *err);
 nilas_status nl_edges_plan(nl_job *job, nilas_error *err);
+/* Tells the groups of an edge's nodes that it will be deleted. Those of a stray, whose `feed` is NULL, or of
+ * a swept type may be any. */
+nilas_status nl_edge_note_lost(nl_job *job, const nl_feed *feed, const nl_element *edge, nilas_error *err);
 nilas_status nl_edges_send_removals(nl_job *job, nl_action action, nilas_error *err);
 nilas_status nl_edges_send(nl_job *job, nl_pass pass, nilas_error *err);
 
@@ -93,6 +98,9 @@ nilas_status nl_indexes_finish(nl_job *job, nl_inventory *inventory, nilas_error
 nilas_status nl_indexes_retire(nl_job *job, nilas_error *err);
 /* Gives the staging graph the others that the live graph has. */
 nilas_status nl_indexes_carry(nl_job *job, nl_inventory *staged, nilas_error *err);
+
+/* unique.c: adds to the error of a broken constraint a value that breaks it, if it finds one. */
+void nl_unique_explain(nl_job *job, nilas_error *err);
 
 /* steps.c: all of the above in order, with the ledger's writes if the effect is NL_EFFECT_WRITE.
  * *out_applied is false when a staged load found, at its end, that the live graph is no longer wholly ours.

@@ -5,11 +5,35 @@
 
 typedef nilas_status (*key_fn)(nl_job *job, nl_group *group, size_t slot, nilas_error *err);
 
+/* Edges meet their nodes in no order, so each look-up would wait for memory by itself. */
+static void prefetch_ends(const nl_job *job, const nl_feed *lead, size_t first)
+{
+    size_t count = NL_MIN(lead->slots.len - first, NL_MAP_BATCH);
+    nl_view keys[2][NL_MAP_BATCH];
+    nl_map_entry *found[NL_MAP_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        nl_view ends[2];
+        nl_edge_key_split(job, lead, lead->keys.entries[first + i].key, ends);
+        keys[0][i] = ends[0];
+        keys[1][i] = ends[1];
+    }
+    for (size_t side = 0; side < 2; side++) {
+        const nl_feed *vertices = nl_group_lead(lead->ends[side].group);
+        const nl_key_slot *slots = vertices->slots.items;
+        nl_map_find_all(&vertices->keys, keys[side], count, found);
+        for (size_t i = 0; i < count; i++)
+            if (found[i])
+                __builtin_prefetch(&job->elements.items[slots[found[i] - vertices->keys.entries].first]);
+    }
+}
+
 static nilas_status each_changed(nl_job *job, nl_group *group, key_fn visit, nilas_error *err)
 {
     const nl_feed *lead = nl_group_lead(group);
-    for (size_t i = 0; i < lead->slots.len; i++)
+    for (size_t i = 0; i < lead->slots.len; i++) {
+        if (job->reload_reason && !lead->key.count && i % NL_MAP_BATCH == 0) prefetch_ends(job, lead, i);
         if (lead->slots.items[i].flags & NL_SLOT_CHANGED) NL_TRY(visit(job, group, i, err));
+    }
     return NILAS_OK;
 }
 
@@ -64,6 +88,18 @@ static nl_element *find_stored(const nl_job *job, const nl_key_slot *slot, const
     return NULL;
 }
 
+nilas_status nl_edge_note_lost(nl_job *job, const nl_feed *feed, const nl_element *edge, nilas_error *err)
+{
+    bool ends_known = feed && !job->labels.items[edge->label]->swept;
+    for (size_t side = 0; !job->reload_reason && side < 2; side++) {
+        for (size_t g = 0; g < (ends_known ? 1 : job->groups[0].len); g++) {
+            nl_group *group = ends_known ? feed->ends[side].group : job->groups[0].items[g];
+            NL_TRY_ALLOC(NL_VEC_PUSH(&group->lost_edge_ids, side ? edge->to : edge->from));
+        }
+    }
+    return NILAS_OK;
+}
+
 static nilas_status claim_ends(nl_job *job, nl_group *group, size_t index, nilas_error *err)
 {
     const nl_feed *lead = nl_group_lead(group);
@@ -83,8 +119,7 @@ static nilas_status claim_ends(nl_job *job, nl_group *group, size_t index, nilas
     }
     NL_EACH_ELEMENT (job, slot, at) {
         const nl_element *edge = &job->elements.items[at];
-        for (size_t side = 0; !edge->in_use && side < 2; side++)
-            NL_TRY_ALLOC(NL_VEC_PUSH(&lead->ends[side].group->lost_edge_ids, side ? edge->to : edge->from));
+        if (!edge->in_use) NL_TRY(nl_edge_note_lost(job, lead, edge, err));
     }
     return NILAS_OK;
 }

@@ -95,8 +95,9 @@ nilas_status nl_indexes_retire(nl_job *job, nilas_error *err)
 {
     nl_map retired = {0};
     nilas_status status = find_retired(job, true, &retired, err);
+    /* A dropped index is still listed until the rest of its label's have been built again. */
     if (status == NILAS_OK && retired.len)
-        status = nl_inventory_read(job->session, job->graph, &job->inventory, err);
+        status = nl_index_wait(job->session, job->graph, &job->inventory, err);
     nl_map_free(&retired);
     return status;
 }

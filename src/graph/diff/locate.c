@@ -70,16 +70,39 @@ static nilas_status probe_add(probe *p, nl_view key, const int64_t *numbers, siz
     return ++p->rows == PROBE_ROWS ? probe_flush(p, err) : NILAS_OK;
 }
 
-/* Ids are reused, so they are nearly dense; the last page takes those past the count. */
+/* An id in a page's range costs the server time, whatever its label. So it pays to ask where a rare label's
+ * nodes lie. */
+static nilas_status find_span(const subject *s, int64_t *out_low, int64_t *out_high, nilas_error *err)
+{
+    nl_buf query = {0};
+    nl_reply result = NULL;
+    *out_low = 0;
+    *out_high = s->job->inventory.totals[0];
+    if (s->label->is_edge || *out_high <= PAGE_ELEMENTS || s->label->count > *out_high / 2) return NILAS_OK;
+    nl_buf_printf(&query, "MATCH (n:`%s`) RETURN min(id(n)), max(id(n))", s->label->name);
+    const char *text = nl_buf_cstr(&query);
+    nilas_status status =
+        query.failed ? nl_no_memory(err)
+                     : nl_falkor_query(s->job->session->client, s->job->graph, false, text, &result, err);
+    nl_buf_free(&query);
+    *out_low = NL_MIN(NL_MAX(nl_reply_integer(nl_reply_cell(result, 0, 0)), 0), *out_high - 1);
+    *out_high = NL_MIN(NL_MAX(nl_reply_integer(nl_reply_cell(result, 0, 1)), *out_low), *out_high - 1) + 1;
+    return status;
+}
+
+/* Ids are reused, so they are nearly dense; the page that reaches the count takes those past it. */
 static nilas_status probe_pages(probe *p, nilas_error *err)
 {
     int64_t total = p->subject.job->inventory.totals[0];
     const nl_label *label = p->subject.label;
     int64_t degree = label->is_edge && total ? 1 + label->count / total : 1;
     int64_t step = NL_MAX(PAGE_ELEMENTS / degree, 1);
-    for (int64_t start = 0; start < total; start += step) {
-        nl_buf_printf(&p->text, "CYPHER low=%lld high=%lld ", (long long)start,
-                      (long long)(start + step < total ? start + step : MAX_ID));
+    int64_t low = 0;
+    int64_t high = 0;
+    NL_TRY(find_span(&p->subject, &low, &high, err));
+    for (; low < high; low += step) {
+        nl_buf_printf(&p->text, "CYPHER low=%lld high=%lld ", (long long)low,
+                      (long long)(low + step < total ? low + step : MAX_ID));
         NL_TRY(probe_send(p, err));
     }
     return NILAS_OK;
@@ -118,13 +141,23 @@ static void put_key_match(probe *p, const nl_props *key)
     nl_buf_put_str(&p->query, label->is_edge ? "}]->(b) " : "}) ");
 }
 
-/* collect() drops nulls, and no key is empty. */
+/* collect() drops nulls, and no key is empty. A key that has changed its name or type is read as the new one,
+ * which some elements have already if a sync was interrupted:
+ *
+ *     , collect(coalesce(toStringOrNull(coalesce(n.`former`, n.`k`)), ''))
+ */
 static void put_key_columns(probe *p, const nl_props *key)
 {
+    const nl_label *label = p->subject.label;
+    char variable = label->is_edge ? 'e' : 'n';
     for (size_t i = 0; i < key->count; i++) {
-        nl_buf_printf(&p->query, ", collect(coalesce(%c.", p->subject.label->is_edge ? 'e' : 'n');
-        nl_cypher_put_name(&p->query, key->items[i].name);
-        nl_buf_put_str(&p->query, ", ''))");
+        const nl_prop *part = &key->items[i];
+        if (label->former_key[i])
+            nl_buf_printf(&p->query, ", collect(coalesce(%s(coalesce(%c.`%s`, %c.`%s`)), ''))",
+                          part->form == NL_FORM_TEXT ? "toStringOrNull" : "toIntegerOrNull", variable,
+                          label->former_key[i], variable, part->name);
+        else
+            nl_buf_printf(&p->query, ", collect(coalesce(%c.`%s`, ''))", variable, part->name);
     }
 }
 
@@ -138,10 +171,9 @@ static size_t result_len(nl_reply result)
     return nl_reply_len(nl_reply_cell(result, 0, 0));
 }
 
-/* False when what the graph holds is no key of this type. */
+/* Appends the key. False when what the graph holds is no key of this type. */
 static bool read_key(nl_reply result, size_t first_column, size_t index, const nl_props *key, nl_buf *out)
 {
-    out->len = 0;
     for (size_t i = 0; i < key->count; i++) {
         nl_reply part = nl_reply_item(nl_reply_cell(result, 0, first_column + i), index);
         if (key->items[i].form == NL_FORM_PLAIN && nl_reply_is_integer(part))
@@ -197,9 +229,11 @@ static nilas_status add_found(const subject *s, nl_key_slot *slot, nl_reply resu
     return NILAS_OK;
 }
 
+/* A plain delta also tells a stub from a vertex to see whether an appended row's key had another. */
 static bool counts_properties(const subject *s)
 {
-    return s->confirms || (s->group->may_have_stubs && (s->group->stubs_matter || !s->job->reload_reason));
+    bool is_plain_delta = !s->job->reload_reason && !s->job->revise_reason;
+    return s->confirms || (s->group->may_have_stubs && (s->group->stubs_matter || is_plain_delta));
 }
 
 static const nl_props *key_of(const subject *s)
@@ -227,19 +261,42 @@ static void put_property_count(probe *p)
     nl_map_free(&names);
 }
 
-/* The key of an edge that has none of its own. False when an end is no node under a key. */
-static bool read_ends(const subject *s, nl_reply result, size_t index, nl_buf *out)
+/* The entry of the key of the node at one end of an edge that has no key; NULL if that node has none. */
+static const nl_map_entry *end_entry(const subject *s, nl_reply result, size_t index, size_t side)
 {
-    out->len = 0;
-    for (size_t side = 0; side < 2; side++) {
-        uint64_t id = (uint64_t)number_at(result, 1 + side, index);
-        uint32_t slot = id < s->id_count ? s->slots_by_id[side][id] : 0;
-        if (!slot) return false;
-        nl_buf_put_view(out,
-                        nl_group_lead(nl_group_lead(s->group)->ends[side].group)->keys.entries[slot - 1].key);
+    uint64_t id = (uint64_t)number_at(result, 1 + side, index);
+    uint32_t slot = id < s->id_count ? s->slots_by_id[side][id] : 0;
+    return slot ? &nl_group_lead(nl_group_lead(s->group)->ends[side].group)->keys.entries[slot - 1] : NULL;
+}
+
+/* Finds the slots of `count` elements at once, so that their waits for memory overlap. An element with no
+ * proper key gets one that no slot has. */
+static void find_keys(const subject *s, nl_reply result, size_t start, size_t count, nl_buf *bytes,
+                      nl_map_entry **out)
+{
+    const nl_props *key = key_of(s);
+    const nl_map_entry *ends[NL_MAP_BATCH][2] = {{NULL}};
+    nl_view keys[NL_MAP_BATCH];
+    for (size_t i = 0; !key->count && i < 2 * count; i++)
+        __builtin_prefetch(ends[i / 2][i % 2] = end_entry(s, result, start + i / 2, i % 2));
+    for (size_t i = 0; i < 2 * count; i++)
+        if (ends[i / 2][i % 2]) __builtin_prefetch(ends[i / 2][i % 2]->key.data);
+    bytes->len = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t before = bytes->len;
+        if (ends[i][0] && ends[i][1]) {
+            nl_buf_put_view(bytes, ends[i][0]->key);
+            nl_buf_put_view(bytes, ends[i][1]->key);
+            nl_buf_put(bytes, &s->label->index, sizeof s->label->index);
+        } else if (!key->count || !read_key(result, s->label->is_edge ? 3 : 1, start + i, key, bytes)) {
+            bytes->len = before;
+            nl_buf_put_u8(bytes, NL_TAG_NULL);
+        }
+        keys[i].len = bytes->len - before;
     }
-    nl_buf_put(out, &s->label->index, sizeof s->label->index);
-    return !out->failed;
+    if (bytes->failed) return;
+    for (size_t i = 0; i < count; i++) keys[i].data = i ? keys[i - 1].data + keys[i - 1].len : bytes->data;
+    nl_map_find_all(&nl_group_lead(s->group)->keys, keys, count, out);
 }
 
 /* Columns: the id, an edge's ends, the key, and perhaps the number of properties and their values. */
@@ -248,24 +305,24 @@ static nilas_status on_keys(void *ticket, nl_reply result, nilas_error *err)
     const subject *s = ticket;
     nl_feed *lead = nl_group_lead(s->group);
     const nl_props *key = key_of(s);
-    size_t first = s->label->is_edge ? 3 : 1;
+    size_t count_column = (s->label->is_edge ? 3 : 1) + key->count;
+    size_t count = result_len(result);
+    nl_map_entry *entries[NL_MAP_BATCH] = {NULL};
     nl_buf bytes = {0};
     nilas_status status = NILAS_OK;
-    for (size_t i = 0; i < result_len(result); i++) {
+    for (size_t i = 0; i < count; i++) {
         nl_element *element = NULL;
-        if (!(key->count ? read_key(result, first, i, key, &bytes) : read_ends(s, result, i, &bytes)))
-            continue;
-        const nl_map_entry *entry = nl_map_find(&lead->keys, nl_buf_view(&bytes));
-        nl_key_slot *slot = entry ? &lead->slots.items[entry - lead->keys.entries] : NULL;
-        if (slot && is_sought(slot)) NL_CHECK(add_found(s, slot, result, i, &element, err));
-        if (element && counts_properties(s) &&
-            number_at(result, first + key->count, i) == (int64_t)key->count)
+        if (i % NL_MAP_BATCH == 0) find_keys(s, result, i, NL_MIN(count - i, NL_MAP_BATCH), &bytes, entries);
+        NL_CHECK_ALLOC(!bytes.failed);
+        if (!entries[i % NL_MAP_BATCH]) continue;
+        size_t slot = (size_t)(entries[i % NL_MAP_BATCH] - lead->keys.entries);
+        if (is_sought(&lead->slots.items[slot]))
+            NL_CHECK(add_found(s, &lead->slots.items[slot], result, i, &element, err));
+        if (element && counts_properties(s) && number_at(result, count_column, i) == (int64_t)key->count)
             element->key_only = true;
         if (element && s->confirms)
-            NL_CHECK(nl_confirm_element(s->job, s->group, (size_t)(slot - lead->slots.items), result,
-                                        first + key->count, i, element, err));
+            NL_CHECK(nl_confirm_element(s->job, s->group, slot, result, count_column, i, element, err));
     }
-    NL_CHECK_ALLOC(!bytes.failed);
 cleanup:
     nl_buf_free(&bytes);
     return status;
@@ -320,6 +377,7 @@ static nilas_status probe_keys(subject s, bool scans, nilas_error *err)
     else
         put_key_match(&p, key_of(&s));
     if (s.label->is_edge) put_end_filter(&p);
+    if (s.confirms) nl_confirm_put_projection(s.group, s.label->is_edge, &p.query);
     nl_buf_put_str(&p.query, s.label->is_edge ? EDGE_COLUMNS : "RETURN collect(id(n))");
     put_key_columns(&p, key_of(&s));
     if (counts_properties(&s)) {
@@ -366,6 +424,7 @@ static nilas_status locate_by_key(subject s, size_t sought, nilas_error *err)
     const nl_props *key = key_of(&s);
     bool is_edge = s.label->is_edge;
     bool scans = (int64_t)sought * (is_edge ? EDGES_PER_LOOK_UP : NODES_PER_LOOK_UP) > s.label->count;
+    scans |= s.label->former_key[0] != NULL;
     for (size_t i = 0; i < key->count; i++) {
         nl_graph_index index = {NL_INDEX_RANGE, is_edge, s.label->name, key->items[i].name};
         scans |= nl_inventory_index(&s.job->inventory, &index) != NL_INDEX_READY;
@@ -482,6 +541,7 @@ static nilas_status on_swept(void *ticket, nl_reply result, nilas_error *err)
     nilas_status status = NILAS_OK;
     for (size_t i = 0; i < result_len(result); i++) {
         size_t slot = 0;
+        key.len = 0;
         if (!read_key(result, 1, i, key_of(s), &key)) continue;
         NL_CHECK(nl_feed_slot(s->job, lead, nl_buf_view(&key), &slot, err));
         lead->slots.items[slot].flags |= NL_SLOT_CHANGED;
@@ -602,9 +662,11 @@ static nilas_status on_isolated_stubs(void *ticket, nl_reply result, nilas_error
 {
     nl_buf key = {0};
     nilas_status status = NILAS_OK;
-    for (size_t i = 0; status == NILAS_OK && i < result_len(result); i++)
+    for (size_t i = 0; status == NILAS_OK && i < result_len(result); i++) {
+        key.len = 0;
         if (read_key(result, 1, i, key_of(ticket), &key))
             status = mark_isolated(ticket, nl_buf_view(&key), result, i, err);
+    }
     if (key.failed) status = nl_no_memory(err);
     nl_buf_free(&key);
     return status;
@@ -683,12 +745,7 @@ static nilas_status on_ids(void *ticket, nl_reply result, nilas_error *err)
         if (has_bit(seen, stray.id)) stray.in_use = true;
         NL_TRY(set_bit(seen, stray.id, err));
         NL_TRY_ALLOC(NL_VEC_PUSH(&s->job->strays, stray));
-        /* No feed tells which labels its nodes have. */
-        for (size_t g = 0; s->label->is_edge && !s->job->reload_reason && g < s->job->groups[0].len; g++) {
-            nl_group *group = s->job->groups[0].items[g];
-            NL_TRY_ALLOC(NL_VEC_PUSH(&group->lost_edge_ids, stray.from) &&
-                         NL_VEC_PUSH(&group->lost_edge_ids, stray.to));
-        }
+        if (s->label->is_edge) NL_TRY(nl_edge_note_lost(s->job, NULL, &stray, err));
     }
     return NILAS_OK;
 }

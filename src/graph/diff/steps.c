@@ -126,10 +126,12 @@ static nilas_status apply_in_place(nl_job *job, nilas_error *err)
     if (job->in_one_query) NL_TRY(send_in_place(job, err));
     NL_TRY(nl_ledger_write_take(session, &job->ledger, nl_cursor_pending(job), false, err));
     NL_TRY(nl_index_mark(session, job->graph, &job->inventory, err));
-    NL_TRY(nl_indexes_retire(job, err));
-    /* A constraint is checked against its index. */
-    if (job->inventory.building && job->inventory.constrained.len)
+    /* A constraint is checked against its index; and a sync that died may have dropped one that is still
+     * listed. */
+    if (job->inventory.building &&
+        (job->inventory.constrained.len || json_object_get(job->ledger.record, "former")))
         NL_TRY(nl_index_wait(session, job->graph, &job->inventory, err));
+    NL_TRY(nl_indexes_retire(job, err));
     NL_TRY(job->in_one_query ? nl_send_gathered(job, err) : send_in_place(job, err));
     NL_TRY(nl_indexes_finish(job, &job->inventory, err));
     if (!*job->inventory.marker)
@@ -164,6 +166,8 @@ static nilas_status swap_in(nl_job *job, nl_inventory *staged, bool *out_applied
     NL_TRY(nl_indexes_start(job, false, staged, err));
     NL_TRY(nl_indexes_start(job, true, staged, err));
     NL_TRY(nl_inventory_read(session, session->graph, &job->inventory, err));
+    /* While a label's indexes are being built, the server lists the old ones too. */
+    if (job->inventory.building) NL_TRY(nl_index_wait(session, session->graph, &job->inventory, err));
     if (job->inventory.exists) NL_TRY(nl_indexes_carry(job, staged, err));
     NL_TRY(nl_indexes_finish(job, staged, err));
     NL_TRY(nl_inventory_read(session, session->graph, &job->inventory, err));
@@ -195,6 +199,8 @@ nilas_status nl_job_apply(nl_job *job, bool *out_applied, nilas_error *err)
 {
     NL_ASSERT(job->reload_reason ? !job->recovering : !job->staging);
     nilas_status status = apply(job, out_applied, err);
+    if (status == NILAS_INVALID && err && strstr(err->message, NL_BROKEN_CONSTRAINT))
+        nl_unique_explain(job, err);
     for (size_t i = 0; status == NILAS_OK && *out_applied && job->reload_reason && i < job->feed_count; i++)
         note_shared_keys(job, &job->feeds[i]);
     nl_sender_free(job->sender);

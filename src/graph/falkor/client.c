@@ -11,13 +11,11 @@
  * 3. A broken connection may have stopped inside a command or a reply, so it is not used again. */
 #include "graph/falkor/client.h"
 
-#include <hiredis/hiredis.h>
 #include <stdio.h>
 
 #include "base/assert.h"
 #include "base/clock.h"
 #include "base/str.h"
-#include "graph/falkor/socket.h"
 
 /* Enough that the server always finds the next command waiting, and few enough to bound its buffers. */
 #define MAX_WAITING 8
@@ -39,64 +37,16 @@ struct nl_falkor {
     nl_ctx *ctx;
     const char *shown;
     nl_socket *sock;
-    redisReader *reader;
+    nl_reply_reader *reader;
+    nl_moved_fn has_moved;
+    void *moved_arg;
     bool broken; /* The stream of commands or of replies stopped midway. */
     char timeout_ms[24];
     char redirection[320];
     waiter waiting[MAX_WAITING]; /* A ring. */
     size_t first, count, waiting_bytes;
-    redisReply *last;
+    nl_arena kept; /* Holds the reply that the last call gave out. */
 };
-
-bool nl_reply_is_array(nl_reply reply)
-{
-    return reply && reply->type == REDIS_REPLY_ARRAY;
-}
-
-size_t nl_reply_len(nl_reply array)
-{
-    return nl_reply_is_array(array) ? array->elements : 0;
-}
-
-nl_reply nl_reply_at(nl_reply array, size_t index)
-{
-    return index < nl_reply_len(array) ? array->element[index] : NULL;
-}
-
-bool nl_reply_is_text(nl_reply reply)
-{
-    return reply && (reply->type == REDIS_REPLY_STRING || reply->type == REDIS_REPLY_STATUS);
-}
-
-bool nl_reply_is_integer(nl_reply reply)
-{
-    return reply && reply->type == REDIS_REPLY_INTEGER;
-}
-
-int64_t nl_reply_integer(nl_reply reply)
-{
-    return nl_reply_is_integer(reply) ? reply->integer : 0;
-}
-
-nl_view nl_reply_text(nl_reply reply)
-{
-    return nl_reply_is_text(reply) ? nl_view_of(reply->str, reply->len) : nl_view_str("");
-}
-
-size_t nl_reply_rows(nl_reply result)
-{
-    return nl_reply_len(nl_reply_at(result, 1));
-}
-
-nl_reply nl_reply_item(nl_reply list, size_t index)
-{
-    return nl_reply_at(nl_reply_at(list, index), 1);
-}
-
-nl_reply nl_reply_cell(nl_reply result, size_t row, size_t column)
-{
-    return nl_reply_item(nl_reply_at(nl_reply_at(result, 1), row), column);
-}
 
 static nilas_status break_link(nl_falkor *client, nilas_status status, nilas_error *err)
 {
@@ -129,34 +79,19 @@ static nilas_status server_error(nl_falkor *client, const char *text, nilas_erro
                        shown);
     if (strstr(text, "constraint violation"))
         return nl_fail(err, NILAS_INVALID,
-                       "the tables break a constraint of the graph (%.300s); correct the rows or drop the "
-                       "constraint",
-                       text);
+                       NL_BROKEN_CONSTRAINT " (%.300s); correct the rows or drop the constraint", text);
     return nl_fail(err, NILAS_IO, "FalkorDB at %s: %.500s", shown, text);
 }
 
-static nilas_status read_reply(nl_falkor *client, redisReply **out, nilas_error *err)
+static nilas_status read_reply(nl_falkor *client, nl_arena *memory, nl_reply *out, nilas_error *err)
 {
     for (;;) {
-        void *reply = NULL;
         nl_view bytes = {0};
-        if (redisReaderGetReply(client->reader, &reply) != REDIS_OK)
-            return nl_fail(err, NILAS_IO, "the answer is not in the Redis protocol (%s)",
-                           client->reader->errstr);
-        if (reply) {
-            *out = reply;
-            return NILAS_OK;
-        }
+        NL_TRY(nl_reply_reader_next(client->reader, memory, out, err));
+        if (*out) return NILAS_OK;
         NL_TRY(nl_socket_read(client->sock, &bytes, err));
-        NL_TRY_ALLOC(redisReaderFeed(client->reader, (const char *)bytes.data, bytes.len) == REDIS_OK);
+        NL_TRY(nl_reply_reader_feed(client->reader, bytes, err));
     }
-}
-
-/* A query that fails while it streams rows ends its reply with the error. */
-static const char *error_of(nl_reply reply)
-{
-    if (nl_reply_len(reply)) reply = nl_reply_at(reply, nl_reply_len(reply) - 1);
-    return reply && reply->type == REDIS_REPLY_ERROR ? reply->str : NULL;
 }
 
 /* Such a query has not begun, so it is safe to send again. */
@@ -186,31 +121,32 @@ static nilas_status transmit_take(nl_falkor *client, waiter sent, nilas_error *e
     return status == NILAS_OK ? NILAS_OK : break_link(client, status, err);
 }
 
-/* *out is left as it is when the command was sent again. */
-static nilas_status serve_oldest(nl_falkor *client, redisReply **out, nilas_error *err)
+/* The reply goes into `memory`. *out is of no use when the command was sent again. */
+static nilas_status serve_into(nl_falkor *client, nl_arena *memory, nl_reply *out, nilas_error *err)
 {
-    redisReply *reply = NULL;
     NL_ASSERT(client->count > 0 && !client->broken);
-    nilas_status status = read_reply(client, &reply, err);
+    nilas_status status = read_reply(client, memory, out, err);
     if (status != NILAS_OK) return break_link(client, status, err);
     waiter oldest = client->waiting[client->first];
-    const char *error = error_of(reply);
+    const char *error = nl_reply_fault(*out);
     client->first = (client->first + 1) % MAX_WAITING;
     client->count--;
     client->waiting_bytes -= oldest.command.len;
-    if (should_resend(&oldest, error)) {
-        freeReplyObject(reply);
-        return transmit_take(client, oldest, err);
-    }
+    if (should_resend(&oldest, error)) return transmit_take(client, oldest, err);
     if (!oldest.abandoned && error)
         status = server_error(client, error, err);
     else if (!oldest.abandoned && oldest.on_reply)
-        status = oldest.on_reply(oldest.ticket, reply, err);
+        status = oldest.on_reply(oldest.ticket, *out, err);
     free_waiter(&oldest);
-    if (out)
-        *out = reply;
-    else
-        freeReplyObject(reply);
+    return status;
+}
+
+static nilas_status serve_oldest(nl_falkor *client, nilas_error *err)
+{
+    nl_arena memory = {0};
+    nl_reply reply = NULL;
+    nilas_status status = serve_into(client, &memory, &reply, err);
+    nl_arena_free(&memory);
     return status;
 }
 
@@ -233,7 +169,7 @@ nilas_status nl_falkor_send(nl_falkor *client, const nl_view *words, size_t coun
     }
     if (sent.command.failed) status = nl_no_memory(err);
     while (status == NILAS_OK && (client->count == MAX_WAITING || client->waiting_bytes > MAX_WAITING_BYTES))
-        status = serve_oldest(client, NULL, err);
+        status = serve_oldest(client, err);
     if (status == NILAS_OK) return transmit_take(client, sent, err);
     free_waiter(&sent);
     return status;
@@ -260,7 +196,7 @@ nilas_status nl_falkor_send_query(nl_falkor *client, const char *graph, bool wri
 nilas_status nl_falkor_drain(nl_falkor *client, nilas_error *err)
 {
     NL_TRY(check_usable(client, err));
-    while (client->count) NL_TRY(serve_oldest(client, NULL, err));
+    while (client->count) NL_TRY(serve_oldest(client, err));
     return NILAS_OK;
 }
 
@@ -272,14 +208,16 @@ void nl_falkor_abandon(nl_falkor *client)
 nilas_status nl_falkor_call(nl_falkor *client, const char *const *words, nl_reply *out, nilas_error *err)
 {
     NL_VEC(nl_view) views = {0};
+    nl_reply reply = NULL;
     nilas_status status = NILAS_OK;
     NL_CHECK(nl_falkor_drain(client, err));
     for (; *words; words++) NL_CHECK_ALLOC(NL_VEC_PUSH(&views, nl_view_str(*words)));
     NL_CHECK(nl_falkor_send(client, views.items, views.len, NULL, NULL, err));
-    freeReplyObject(client->last);
-    client->last = NULL;
-    while (client->count) NL_CHECK(serve_oldest(client, &client->last, err));
-    if (out) *out = client->last;
+    while (client->count) {
+        nl_arena_free(&client->kept);
+        NL_CHECK(serve_into(client, &client->kept, &reply, err));
+    }
+    if (out) *out = reply;
 cleanup:
     free(views.items);
     return status;
@@ -311,10 +249,9 @@ nilas_status nl_falkor_open(nl_ctx *ctx, const nl_server_url *url, nl_falkor **o
 {
     nilas_status status = NILAS_OK;
     nl_falkor *client = calloc(1, sizeof *client);
-    NL_CHECK_ALLOC(client && (client->reader = redisReaderCreate()));
+    NL_CHECK_ALLOC(client && (client->reader = nl_reply_reader_new()));
     client->ctx = ctx;
     client->shown = url->shown;
-    client->reader->maxbuf = 0;
     status = nl_socket_open(ctx, url, &client->sock, err);
     if (status != NILAS_OK) {
         if (status != NILAS_CANCELLED) nl_error_prefix(err, "cannot connect to FalkorDB at %s", url->shown);
@@ -343,6 +280,18 @@ nilas_status nl_falkor_lift_timeouts(nl_falkor *client, nilas_error *err)
     return NILAS_OK;
 }
 
+void nl_falkor_watch_take(nl_falkor *client, nl_moved_fn has_moved, void *arg)
+{
+    client->has_moved = has_moved;
+    client->moved_arg = arg;
+    nl_socket_watch(client->sock, has_moved, arg);
+}
+
+bool nl_falkor_has_moved(const nl_falkor *client)
+{
+    return client->has_moved && client->has_moved(client->moved_arg);
+}
+
 const char *nl_falkor_redirection(const nl_falkor *client)
 {
     return client->redirection;
@@ -354,7 +303,8 @@ void nl_falkor_close(nl_falkor *client)
     for (size_t i = 0; i < client->count; i++)
         free_waiter(&client->waiting[(client->first + i) % MAX_WAITING]);
     nl_socket_close(client->sock);
-    if (client->reader) redisReaderFree(client->reader);
-    freeReplyObject(client->last);
+    free(client->moved_arg);
+    nl_reply_reader_free(client->reader);
+    nl_arena_free(&client->kept);
     free(client);
 }

@@ -7,27 +7,13 @@
 #define NL_GRAPH_FALKOR_CLIENT_H
 
 #include "base/ctx.h"
-#include "graph/falkor/url.h"
+#include "graph/falkor/reply.h"
+#include "graph/falkor/socket.h"
 
 typedef struct nl_falkor nl_falkor;
 
-/* A part of a reply, or NULL. Looking at a part that is absent or of another type gives NULL, 0 or no text,
- * so whatever a server sends is safe to take apart. */
-typedef const struct redisReply *nl_reply;
-
-size_t nl_reply_len(nl_reply array);
-nl_reply nl_reply_at(nl_reply array, size_t index);
-bool nl_reply_is_array(nl_reply reply);
-bool nl_reply_is_text(nl_reply reply);
-bool nl_reply_is_integer(nl_reply reply);
-int64_t nl_reply_integer(nl_reply reply);
-/* With a NUL after it. */
-nl_view nl_reply_text(nl_reply reply);
-
-/* Queries ask for compact replies, where each value is wrapped with its type. These unwrap it. */
-size_t nl_reply_rows(nl_reply result);
-nl_reply nl_reply_cell(nl_reply result, size_t row, size_t column);
-nl_reply nl_reply_item(nl_reply list, size_t index);
+/* How the message of a broken constraint begins. */
+#define NL_BROKEN_CONSTRAINT "the tables break a constraint of the graph"
 
 /* Gets a reply that is no error. */
 typedef nilas_status (*nl_reply_fn)(void *ticket, nl_reply reply, nilas_error *err);
@@ -38,6 +24,10 @@ nilas_status nl_falkor_open(nl_ctx *ctx, const nl_server_url *url, nl_falkor **o
 /* Until this, a server that stays silent for 10 seconds is a failure. From here on the client's queries may
  * take as long as the server allows. */
 nilas_status nl_falkor_lift_timeouts(nl_falkor *client, nilas_error *err);
+/* Says how to learn that another server has taken this one's place. `arg` comes from malloc(), and the client
+ * frees it. */
+void nl_falkor_watch_take(nl_falkor *client, nl_moved_fn has_moved, void *arg);
+bool nl_falkor_has_moved(const nl_falkor *client);
 /* The last error by which a cluster sent the client elsewhere or asked it to wait, or "". */
 const char *nl_falkor_redirection(const nl_falkor *client);
 void nl_falkor_close(nl_falkor *client);

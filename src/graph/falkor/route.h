@@ -5,7 +5,8 @@
 
 #include "graph/falkor/client.h"
 
-/* `url` is borrowed until the client is closed. If no host leads to a server, the failure is the last one's.
+/* `url` and `graph` are borrowed until the client is closed. If no host leads to a server, the failure is the
+ * last one's. While the server is silent the hosts are asked again, and a wait fails once they name another.
  */
 nilas_status nl_falkor_connect(nl_ctx *ctx, const nl_server_url *url, const char *graph, nl_falkor **out,
                                nilas_error *err);

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 
 #define GREETING_MS 10000
+#define SILENCE_MS 1000
 #define CHUNK_BYTES 65536
 
 /* OpenSSL works on memory buffers, so only this file touches the socket. */
@@ -21,6 +22,8 @@ struct nl_socket {
     nl_ctx *ctx;
     int fd;
     bool patient;
+    nl_moved_fn has_moved;
+    void *moved_arg;
     SSL_CTX *tls_settings;
     SSL *tls;
     uint8_t chunk[CHUNK_BYTES];
@@ -35,13 +38,16 @@ static nilas_status fail_socket(int code, nilas_error *err)
 
 static nilas_status wait_for(const nl_socket *sock, short events, nilas_error *err)
 {
-    int64_t deadline_ms = nl_monotonic_ms() + GREETING_MS;
+    int64_t start_ms = nl_monotonic_ms();
     for (;;) {
         NL_TRY(nl_ctx_check(sock->ctx, err));
         int ready = poll(&(struct pollfd){.fd = sock->fd, .events = events}, 1, 100);
         if (ready > 0) return NILAS_OK;
         if (ready < 0 && errno != EINTR) return fail_socket(errno, err);
-        if (!sock->patient && nl_monotonic_ms() > deadline_ms)
+        int64_t silent_ms = nl_monotonic_ms() - start_ms;
+        if (sock->has_moved && silent_ms > SILENCE_MS && sock->has_moved(sock->moved_arg))
+            return nl_fail(err, NILAS_IO, "the server is silent, and another has taken its place");
+        if (!sock->patient && silent_ms > GREETING_MS)
             return nl_fail(err, NILAS_IO, "no answer in %d seconds", GREETING_MS / 1000);
     }
 }
@@ -216,6 +222,12 @@ nilas_status nl_socket_open(nl_ctx *ctx, const nl_server_url *url, nl_socket **o
 void nl_socket_wait_forever(nl_socket *sock)
 {
     sock->patient = true;
+}
+
+void nl_socket_watch(nl_socket *sock, nl_moved_fn has_moved, void *arg)
+{
+    sock->has_moved = has_moved;
+    sock->moved_arg = arg;
 }
 
 nilas_status nl_socket_write(nl_socket *sock, nl_view bytes, nilas_error *err)

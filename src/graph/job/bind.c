@@ -127,6 +127,12 @@ static bool is_number(const nl_field *field)
     return field->kind >= NL_INT && field->kind <= NL_DECIMAL;
 }
 
+static bool has_type_of_no_key(const nl_feed *feed, const nl_prop *prop)
+{
+    const nl_yaml *type = feed->entry->types ? nl_yaml_get(feed->entry->types, prop->name) : NULL;
+    return type && !nl_str_equal(type->text, "string");
+}
+
 /* A key that `properties` renames goes by that name. */
 static void name_key(nl_feed *feed)
 {
@@ -136,7 +142,7 @@ static void name_key(nl_feed *feed)
         if (feed->entry->key.names[i]) continue;
         for (size_t j = feed->props.count; j-- > 0;) {
             const nl_prop *prop = &feed->props.items[j];
-            if (prop->field != part->field || prop->longitude) continue;
+            if (prop->field != part->field || prop->longitude || has_type_of_no_key(feed, prop)) continue;
             part->name = prop->name;
             if (strcmp(prop->name, part->field->name) == 0) break;
         }
@@ -245,11 +251,17 @@ static nilas_status choose_type(nl_feed *feed, const nl_yaml *node, nilas_error 
     NL_TRY(nl_yaml_choice(feed->entry->types, node->key, choices, &choice, err));
     NL_TRY(need_prop(feed, node, "types", node->key, &prop, err));
     const char *needs = form_needs(prop, forms[choice]);
+    const nl_prop *culprit =
+        forms[choice] == NL_FORM_POINT && prop->longitude && is_number(prop->field) ? prop->longitude : prop;
     if (needs)
         return nl_yaml_fail(node, err, "%s %s needs %s, and the column '%s' is not one",
-                            *choices[choice] == 'e' ? "an" : "a", choices[choice], needs, prop->field->name);
+                            *choices[choice] == 'e' ? "an" : "a", choices[choice], needs,
+                            culprit->field->name);
     if (choice && nl_props_find(&feed->key, node->key))
-        return nl_yaml_fail(node, err, "'%s' is part of the key, which is an integer or a string", node->key);
+        return nl_yaml_fail(node, err,
+                            "'%s' is part of the key, which is an integer or a string; store the column "
+                            "again under another name, with properties: {NAME: %s}",
+                            node->key, prop->field->name);
     prop->form = forms[choice];
     prop->depth = prop->form == NL_FORM_VECTOR;
     return NILAS_OK;

@@ -168,6 +168,15 @@ nilas_status nl_cursor_read(nl_job *job, nilas_error *err)
     return nl_revision_recall(job, err);
 }
 
+/* No delta shows an erasure, since the rows leave the old snapshot too. */
+static void check_not_erased(nl_job *job, const nl_snapshot *snapshot, const json_t *version)
+{
+    const char *now = nl_snapshot_files_name(snapshot);
+    if (!snapshot || strcmp(nl_json_str(version, "files", now), now) == 0) return;
+    job->reload_reason = "rows were erased";
+    job->has_drifted = true;
+}
+
 /* A snapshot that the table no longer lists, as after a reset, may still be in the metadata of its day. */
 static nilas_status add_base(nl_job *job, nl_feed *feed, const json_t *version, nilas_error *err)
 {
@@ -175,6 +184,7 @@ static nilas_status add_base(nl_job *job, nl_feed *feed, const json_t *version, 
     const char *file = nl_json_str(version, "metadata", "");
     nl_catalog *catalog = feed->entry->table.name ? job->session->catalog : NULL;
     nl_metadata *metadata = NULL;
+    check_not_erased(job, nl_metadata_snapshot(feed->metadata, id), version);
     if (id == (feed->snapshot ? feed->snapshot->id : NL_NO_SNAPSHOT)) return NILAS_OK;
     for (size_t i = 0; i < feed->bases.len; i++)
         if (feed->bases.items[i].snapshot && feed->bases.items[i].snapshot->id == id) return NILAS_OK;
@@ -187,6 +197,7 @@ static nilas_status add_base(nl_job *job, nl_feed *feed, const json_t *version, 
         if (status != NILAS_NOT_FOUND && status != NILAS_CORRUPT) NL_TRY(status);
     }
     const nl_snapshot *snapshot = metadata ? nl_metadata_snapshot(metadata, id) : NULL;
+    check_not_erased(job, snapshot, version);
     if (snapshot || id == NL_NO_SNAPSHOT) {
         feed->bases.items[feed->bases.len++] = (nl_version){metadata, snapshot};
     } else {
@@ -271,6 +282,7 @@ nilas_status nl_cursor_choose(nl_job *job, const char *reload_reason, nilas_erro
     for (size_t i = 0; i < job->feed_count; i++)
         job->feeds[i].recorded = json_array_get(json_object_get(job->ledger.record, "feeds"), i);
     job->reload_reason = why_no_cursor(job);
+    job->has_drifted = job->reload_reason && !nl_ledger_interrupted(&job->ledger);
     if (!job->reload_reason) job->reload_reason = reload_reason;
     return job->reload_reason ? NILAS_OK : restore_feeds(job, err);
 }
@@ -322,4 +334,33 @@ nl_lag nl_cursor_lag(const nl_feed *feed)
          at = nl_metadata_snapshot(feed->metadata, at->parent_id))
         behind = (nl_lag){behind.snapshots + 1, at->timestamp_ms};
     return behind;
+}
+
+int64_t nl_cursor_behind_since(const nl_job *job)
+{
+    int64_t oldest_ms =
+        job->has_drifted ? nl_json_int(job->ledger.record, "synced_ms", INT64_MAX) : INT64_MAX;
+    for (size_t i = 0; i < job->feed_count; i++) {
+        nl_lag lag = nl_cursor_lag(&job->feeds[i]);
+        oldest_ms = NL_MIN(oldest_ms, lag.oldest_ms);
+    }
+    return oldest_ms == INT64_MAX ? 0 : oldest_ms;
+}
+
+int64_t nl_cursor_other_behind_since(nl_job *job)
+{
+    const json_t *ledger = job->ledger.in_server;
+    const json_t *records = json_object_get(ledger, json_object_get(ledger, "feeds") ? "feeds" : "former");
+    int64_t oldest_ms = INT64_MAX;
+    for (nl_feed *feed = job->feeds; feed < job->feeds + job->feed_count; feed++) {
+        for (size_t i = 0; feed->schema && !feed->entry->branch && i < json_array_size(records); i++) {
+            feed->recorded = json_array_get(records, i);
+            if (!json_object_get(feed->recorded, "cursor") ||
+                !nl_str_equal(nl_json_str(feed->recorded, "uuid", NULL), feed->metadata->uuid))
+                continue;
+            nl_lag lag = nl_cursor_lag(feed);
+            oldest_ms = NL_MIN(oldest_ms, lag.oldest_ms);
+        }
+    }
+    return oldest_ms == INT64_MAX ? 0 : oldest_ms;
 }

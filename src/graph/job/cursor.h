@@ -20,6 +20,11 @@ typedef struct nl_lag {
 } nl_lag;
 
 nl_lag nl_cursor_lag(const nl_feed *feed);
+/* The same time for all feeds, or 0. What no snapshot dates, such as an erasure, counts from the last sync.
+ */
+int64_t nl_cursor_behind_since(const nl_job *job);
+/* For a ledger that another mapping wrote, in the tables that both have. The job may have failed to open. */
+int64_t nl_cursor_other_behind_since(nl_job *job);
 bool nl_cursor_is_behind(const nl_job *job);
 /* Whether the ledger already says all that nl_cursor_record() would. */
 nilas_status nl_cursor_is_recorded(const nl_job *job, bool *out, nilas_error *err);

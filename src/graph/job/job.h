@@ -28,10 +28,9 @@
  *   Kind           reload_reason  recovering  staging  Keys in play
  *   delta          NULL           no          no       of rows added or removed since the ledger's cursor
  *   recovery       NULL           yes         no       the same, and since each unfinished sync's target
- *   revision       NULL           no          no       the same as a delta, and those of whole feeds and
- * swept labels, after the mapping changed (revision.c) full, in place set            no          no all;
- * strays are removed too full, staged   set            no          yes      all, into an empty graph that
- * replaces the live one
+ *   revision       NULL           no          no       a delta's, and those of whole feeds and swept labels
+ *   full, in place set            no          no       all; strays are removed too
+ *   full, staged   set            no          yes      all, into an empty graph that replaces the live one
  *
  * Any kind writes, counts or compares, by its `effect`. A delta that fails and sets `retry_reason` is
  * followed by a full job, and a staged job that finds foreign data in the live graph by one in place
@@ -115,6 +114,7 @@ typedef struct nl_prop {
     const struct nl_prop *longitude; /* Of a point, whose own column is the latitude. */
     int64_t dimension;               /* Of a vector: what its index demands, or 0. */
     int64_t dimension_seen;          /* That of the first one that was read. */
+    double largest; /* Of a number that is stored as a float: the greatest finite magnitude that was read. */
 } nl_prop;
 
 typedef struct nl_props {
@@ -139,7 +139,9 @@ typedef struct nl_label {
     bool is_extra; /* Some entry has, or had, it as an extra label. */
     bool swept;
     nl_map former_properties,
-        former_extras;   /* What the ledger says that nilas may have given its elements. */
+        former_extras; /* What the ledger says that nilas may have given its elements. */
+    /* With `own: mapped`: what the parts of its key were called, if their names or types have changed. */
+    const char *former_key[NL_MAPPING_MAX_KEY_PARTS];
     const nl_feed *heir; /* No entry has the label now, and its nodes pass to this one's. */
 } nl_label;
 
@@ -339,6 +341,7 @@ typedef struct nl_job {
 
     const char *reload_reason; /* Not NULL: every key is in play. */
     const char *revise_reason; /* Not NULL: a delta that also follows a change of the mapping. */
+    bool has_drifted;          /* The graph is wrong for a reason that no snapshot dates. */
     bool reindexes;            /* The mapping declares other indexes than it did. */
     bool owns_every_node;
     bool in_one_query;        /* Its writes are gathered, and sent as one query. */

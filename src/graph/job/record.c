@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/str.h"
 #include "graph/job/revision.h"
+#include "io/path.h"
 
 /* Types that print alike share a name, so that widening a column needs no reload. */
 static void put_type(nl_buf *buf, const nl_field *field, bool as_text)
@@ -123,11 +124,17 @@ static json_t *prop_json(const nl_prop *prop)
     return json;
 }
 
+const char *nl_snapshot_files_name(const nl_snapshot *snapshot)
+{
+    return snapshot && snapshot->manifest_list ? nl_path_name(snapshot->manifest_list) : "";
+}
+
 static json_t *version_json(const nl_feed *feed)
 {
-    return json_pack("{sI,so}", "snapshot_id",
+    return json_pack("{sI,so,so}", "snapshot_id",
                      (json_int_t)(feed->snapshot ? feed->snapshot->id : NL_NO_SNAPSHOT), "metadata",
-                     nl_json_text(feed->metadata->file));
+                     nl_json_text(feed->metadata->file), "files",
+                     nl_json_text(nl_snapshot_files_name(feed->snapshot)));
 }
 
 json_t *nl_index_record(const nl_graph_index *index)
@@ -154,8 +161,10 @@ static json_t *with_details(const nl_feed *feed, json_t *record)
     bool done = !json_object_update_new(record, json_pack("{so,sb,sb,sb}", "frame", frame_of(feed), "edge",
                                                           entry->is_edge, "plain", plain, "keeps_others",
                                                           entry->keeps_others));
-    for (size_t i = 0; i < feed->key.count; i++)
-        done &= append_take(record, "key", json_string(feed->key.items[i].name));
+    for (const nl_prop *part = feed->key.items; part < feed->key.items + feed->key.count; part++)
+        done &= append_take(record, "key", json_string(part->name)) &&
+                append_take(record, "key_columns",
+                            json_pack("{si,si}", "id", part->field->id, "form", (int)part->form));
     for (size_t i = 0; i < entry->extra_count; i++)
         done &= append_take(record, "extra_labels", json_string(entry->extra_labels[i]));
     for (size_t i = 0; i < feed->indexes.len; i++)

@@ -182,6 +182,8 @@ nilas_status nl_revision_plan(nl_job *job, nilas_error *err)
     /* A polymorphic end is recorded by the places of its feeds. */
     if (pair_feeds(job, now, before) && !are_plain(now, true)) job->reload_reason = MAPPING_CHANGED;
     for (size_t i = 0; i < job->feed_count; i++) compare_feed(job, &job->feeds[i], json_array_get(now, i));
+    for (size_t i = 0; i < job->labels.len; i++)
+        if (job->labels.items[i]->former_key[0]) job->reload_reason = MAPPING_CHANGED;
     bool all_plain = are_plain(now, false) && are_plain(before, false);
     for (size_t i = 0; i < json_array_size(before); i++) plan_gone(job, json_array_get(before, i), all_plain);
     json_decref(now);
@@ -257,6 +259,27 @@ static void find_heir(const nl_job *job, const json_t *record, nl_label *label)
             label->heir = feed;
 }
 
+/* The same columns identify the same elements, under other names or types. */
+static void recall_key(nl_job *job, const nl_feed *feed, const json_t *record, nl_label *label)
+{
+    const json_t *names = json_object_get(record, "key");
+    const json_t *columns = json_object_get(record, "key_columns");
+    bool differs = false;
+    if (!feed->entry->keeps_others || feed->entry->is_edge != label->is_edge ||
+        (feed->label && feed->label != label && feed != label->heir) ||
+        !nl_str_equal(nl_json_str(record, "uuid", NULL), feed->metadata->uuid) ||
+        json_array_size(columns) != feed->key.count || json_array_size(names) != feed->key.count)
+        return;
+    for (size_t i = 0; i < feed->key.count; i++) {
+        const nl_prop *part = &feed->key.items[i];
+        if (nl_json_int(json_array_get(columns, i), "id", -1) != part->field->id) return;
+        differs |= nl_json_int(json_array_get(columns, i), "form", -1) != part->form ||
+                   !nl_str_equal(json_string_value(json_array_get(names, i)), part->name);
+    }
+    for (size_t i = 0; differs && i < feed->key.count; i++)
+        label->former_key[i] = nl_arena_str(&job->arena, json_string_value(json_array_get(names, i)));
+}
+
 nilas_status nl_revision_recall(nl_job *job, nilas_error *err)
 {
     const json_t *record = NULL;
@@ -266,15 +289,18 @@ nilas_status nl_revision_recall(nl_job *job, nilas_error *err)
             if (label) NL_TRY(recall_label(job, record, label, err));
             if (label && i == 0 && job->feed_count && nl_json_bool(record, "plain", label_count(record) == 1))
                 find_heir(job, record, label);
+            for (size_t f = 0; label && !label->former_key[0] && f < job->feed_count; f++)
+                recall_key(job, &job->feeds[f], record, label);
         }
     }
+    NL_TRY_ALLOC(!job->arena.failed);
     return NILAS_OK;
 }
 
 static bool add_former(json_t *former, const json_t *record)
 {
-    static const char *const kept[] = {"uuid", "edge",       "plain",        "labels",
-                                       "key",  "properties", "extra_labels", "indexes"};
+    static const char *const kept[] = {"uuid",        "edge",       "plain",        "labels", "key",
+                                       "key_columns", "properties", "extra_labels", "indexes"};
     json_t *brief = record ? json_object() : NULL;
     bool done = brief != NULL;
     for (size_t i = 0; i < NL_COUNT(kept); i++)

@@ -9,6 +9,8 @@ typedef NL_VEC(nl_graph_index) nl_graph_indexes;
 /* record.c: a new object for the ledger's list "feeds", or NULL when memory ran out. */
 json_t *nl_feed_record(const nl_feed *feed);
 json_t *nl_index_record(const nl_graph_index *index);
+/* Tells a snapshot from what an erasure left of it, which has the same id. `snapshot` may be NULL. */
+const char *nl_snapshot_files_name(const nl_snapshot *snapshot);
 
 /* Pairs each feed with its record, and chooses between a delta, a revision and a full load. */
 nilas_status nl_revision_plan(nl_job *job, nilas_error *err);

@@ -221,13 +221,22 @@ static const char *pack_prop(nl_encoder *encoder, nl_prop *prop, const nl_column
     }
 }
 
+static void note_magnitude(nl_prop *prop, const uint8_t *value)
+{
+    double real = 0;
+    if (*value == NL_TAG_DOUBLE) memcpy(&real, value + 1, sizeof real);
+    if (fabs(real) > prop->largest && isfinite(real)) prop->largest = fabs(real);
+}
+
 static bool pack_props(nl_encoder *encoder)
 {
     const nl_props *props = &encoder->feed->props;
     for (nl_prop *prop = props->items; prop < props->items + props->count; prop++) {
         const nl_column *column = column_of(encoder, prop);
+        size_t start = encoder->record.len;
         const char *cause = column ? pack_prop(encoder, prop, column) : NULL;
         if (!column) nl_buf_put_u8(&encoder->record, NL_TAG_NULL);
+        if (encoder->record.len > start) note_magnitude(prop, encoder->record.data + start);
         if (!cause && encoder->record.len > MAX_RECORD_BYTES) cause = "makes the row larger than 64 MiB";
         if (cause) return fault(encoder, prop, "value", cause);
     }

@@ -150,10 +150,9 @@ static void put_vacating(const nl_batch *batch, nl_buf *out)
  *     UNWIND $rows AS r WITH r[1] AS s, r[2] AS d, r MATCH (a), (b) WHERE id(a) = s AND id(b) = d
  *     WITH a, b, r MATCH (a)-[x:`T`]->(b) WHERE id(x) = r[0] DELETE x RETURN count(r)
  *
- * With `own: mapped` an update is SET x = properties(x) + {`gone`: null, `k`: r[1], `p`: r[2]}. It must not
- * be
- * +=, or a list of assignments: asked to remove several properties so, FalkorDB 4.16 may remove others. A
- * date is written date(r[1]); see put_conversion(), and for NaN nl_cypher_put_with_nan(). */
+ * With `own: mapped` an update is SET x = properties(x) + {`gone`: null, `k`: r[1], `p`: r[2]}. It must
+ * not be +=, or a list of assignments: asked to remove several properties so, FalkorDB 4.16 may remove
+ * others. A date is written date(r[1]); see put_conversion(), and for NaN nl_cypher_put_with_nan(). */
 static void put_change(const nl_batch *batch, nl_buf *out)
 {
     const nl_graph_change *model = &batch->model;

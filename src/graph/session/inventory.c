@@ -89,8 +89,7 @@ static nl_map_entry *find_index(const nl_map *map, const nl_graph_index *index)
     return entry;
 }
 
-/* Of names with backticks between. */
-static nl_view take_part(const char **properties)
+nl_view nl_index_take_name(const char **properties)
 {
     nl_view first = nl_view_of(*properties, strcspn(*properties, "`"));
     *properties += first.len + ((*properties)[first.len] != 0);
@@ -107,7 +106,7 @@ static nilas_status note_index(nl_inventory *inventory, const nl_graph_index *in
     inventory->building |= state != NL_INDEX_READY;
     for (const char *at = index->properties; entry && index->kind >= NL_INDEX_UNIQUE && *at;) {
         key.len = strlen("00`") + strlen(index->label);
-        nl_buf_put_view(&key, take_part(&at));
+        nl_buf_put_view(&key, nl_index_take_name(&at));
         entry = nl_map_put(&inventory->constrained, nl_buf_view(&key), NULL);
     }
     nl_buf_free(&key);
@@ -203,7 +202,7 @@ bool nl_inventory_needs(const nl_inventory *inventory, const nl_graph_index *ind
             !nl_view_equal(label, nl_view_str(index->label)) || nl_map_find(leaving, key))
             continue;
         for (const char *at = held.properties; *at;)
-            if (nl_view_equal(take_part(&at), nl_view_str(index->properties))) return true;
+            if (nl_view_equal(nl_index_take_name(&at), nl_view_str(index->properties))) return true;
     }
     return false;
 }
@@ -246,7 +245,8 @@ static nilas_status send_constraint(nl_session *session, const char *verb, const
     NL_TRY_ALLOC(words);
     size_t len = 0;
     for (; len < NL_COUNT(head); len++) words[len] = nl_view_str(head[len]);
-    for (const char *at = index->properties; len < NL_COUNT(head) + count;) words[len++] = take_part(&at);
+    for (const char *at = index->properties; len < NL_COUNT(head) + count;)
+        words[len++] = nl_index_take_name(&at);
     nilas_status status = nl_falkor_send(session->client, words, len, NULL, NULL, err);
     free(words);
     return status;
@@ -315,11 +315,9 @@ static nilas_status check_constraints(const nl_session *session, const nl_map *b
         char names[200];
         (void)snprintf(names, sizeof names, "%s", index.properties);
         for (char *at = names; (at = strchr(at, '`'));) *at = ',';
-        return nl_fail(
-            err, NILAS_INVALID,
-            "the tables break a constraint of the graph '%s', on %.*s(%s); correct the rows or drop "
-            "the constraint",
-            session->graph, NL_VIEW_ARGS(label), names);
+        return nl_fail(err, NILAS_INVALID,
+                       NL_BROKEN_CONSTRAINT " '%s', on %.*s(%s); correct the rows or drop the constraint",
+                       session->graph, NL_VIEW_ARGS(label), names);
     }
     return NILAS_OK;
 }
@@ -351,7 +349,7 @@ static nilas_status put_text_options(nl_buf *cypher, nl_inventory *inventory, nl
     const char *words = cell_text(result, row, 5);
     for (const char *at = words; *at;) {
         nl_buf_put_str(cypher, at == words ? ", stopwords: [" : ", ");
-        nl_cypher_put_string(cypher, take_part(&at));
+        nl_cypher_put_string(cypher, nl_index_take_name(&at));
     }
     if (*words) nl_buf_put_u8(cypher, ']');
     return note_index(inventory, &whole, NL_INDEX_BUILDING, err);

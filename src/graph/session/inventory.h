@@ -28,6 +28,8 @@ int64_t nl_inventory_count(const nl_inventory *inventory, bool is_edge, const ch
 void nl_index_put_key(nl_buf *key, const nl_graph_index *index);
 /* The reverse, for a key of a map. The label has no NUL after it, so it goes to *out_label. */
 nl_graph_index nl_index_of_key(nl_view key, nl_view *out_label);
+/* Takes the first of some names that have backticks between them. */
+nl_view nl_index_take_name(const char **properties);
 nl_index_state nl_inventory_index(const nl_inventory *inventory, const nl_graph_index *index);
 /* Whether a unique constraint that is not among the keys of `leaving` rests on this range index. */
 bool nl_inventory_needs(const nl_inventory *inventory, const nl_graph_index *index, const nl_map *leaving);

@@ -87,6 +87,8 @@ static double part_cost(const table *t, const column *c)
     if (key_ending(c->field->name) || c->field == t->ends[0] || c->field == t->ends[1]) return 2;
     if (is_measure(c) || c->has_spaces) return 12;
     if (c == t->columns) return 3;
+    if (c->target) return 4;
+    if (c->field->kind >= NL_DATE && c->field->kind <= NL_TIMESTAMPTZ_NS) return 5;
     return c->is_integer ? 6 : 7;
 }
 
@@ -241,11 +243,16 @@ static double evidence(const table *from, const column *c, const table *t)
     if (!named && stem.len && key_ending(c->field->name) &&
         nl_view_equal_fold(stem, nl_study_stem(key->field->name)))
         named = 1;
+    if (!named && !c->is_integer && !(from->key_count == 1 && from->key[0] == c->field) &&
+        nl_view_equal_fold(nl_view_str(c->field->name), nl_view_str(key->field->name)))
+        named = 1;
     if (named && (found >= 0.5 || (named == 2 && nl_ends_with(c->field->name, "_id"))))
         return 2 + named + found;
     if (c->field == from->ends[0] || c->field == from->ends[1])
         return found ? found + (double)c->values.len / (double)t->keys.len / 1000 : 0;
-    if ((from->key_count == 1 && from->key[0] == c->field) || is_measure(c) || found < 0.99) return 0;
+    if ((from->key_count == 1 && from->key[0] == c->field) || is_measure(c)) return 0;
+    /* Many texts are not among the keys by chance, so a few may be missing. */
+    if (found < (!c->is_integer && c->values.len >= 20 ? 0.9 : 0.99)) return 0;
     if (!c->is_integer)
         return c->field->kind >= NL_UUID ? 1 + (double)c->values.len / (double)t->keys.len / 2 : 0;
     double span = spread(&c->values, &t->keys);
@@ -296,6 +303,9 @@ nilas_status nl_study_run(nl_study *s, nilas_error *err)
     }
     for (table *t = s->tables; t < end; t++) NL_TRY(find_key(s, t, err));
     for (table *t = s->tables; t < end; t++) find_references(s, t);
+    /* References are likely parts of a key. */
+    for (table *t = s->tables; t < end; t++)
+        if (t->repeats && !t->key_count) NL_TRY(search_key(s, t, err));
     for (table *t = s->tables; t < end; t++) find_joined_ends(t);
     return NILAS_OK;
 }
