@@ -66,7 +66,6 @@ nilas_status nl_archive_info_json(const nl_archive *archive, json_t **out, nilas
                      "format_version", archive->profile.format, "signed", is_signed, "signed_by",
                      is_signed ? signer : NULL, "profile", nl_archive_profile_to_json(&archive->profile));
     NL_TRY_ALLOC(*out);
-    if (archive->profile.format == 1) return NILAS_OK;
     json_t *meta = json_object_get(archive->profile.notes, "meta");
     json_t *labels = json_pack("{s:o,s:s?}", "meta", meta ? json_deep_copy(meta) : json_object(), "message",
                                nl_json_str(archive->profile.notes, "message", NULL));

@@ -95,6 +95,10 @@ static void put_line(listing *l, const nl_arc_entry *entry)
         nl_buf_put_str(&l->text, " -> ");
         nl_buf_put_entry_path(&l->text, entry->target, false);
     }
+    if (l->in_full && entry->kind > NL_ARC_ENTRY_FOLDER)
+        nl_buf_printf(&l->text, "  kind=%s", nl_arc_entry_kind_name(entry));
+    if (l->in_full && entry->kind >= NL_ARC_ENTRY_CHAR_DEVICE)
+        nl_buf_printf(&l->text, "  device=%" PRIu32 ",%" PRIu32, entry->exact->major, entry->exact->minor);
     for (size_t i = 0; l->in_full && i < entry->value_count; i++) {
         if (!entry->values[i]) continue;
         nl_buf_printf(&l->text, "  %s=", profile->columns.items[i]);

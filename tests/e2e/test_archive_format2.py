@@ -152,19 +152,30 @@ def test_the_signature_has_its_place_and_covers_the_table(cli, small):
     assert "not signed" in cli.fails("archive", "verify", small, "--key", "key.pub", code=4)
 
 
-def test_labels_are_stored_in_any_order_and_survive_changes(cli, small):
-    labelled = compress(cli, "small", "--meta", "b=2", "--meta", "a=é", "-m", "note").read_bytes()
-    assert compress(cli, "small", "-m", "note", "--meta", "a=é", "--meta", "b=2").read_bytes() == labelled
+@pytest.mark.parametrize(("version", "chosen"), [(1, ()), (2, TWO)])
+def test_labels_are_stored_in_any_order_and_survive_changes(cli, small, version, chosen):
+    labelled = compress(cli, "small", "--meta", "b=2", "--meta", "a=é", "-m", "note", *chosen).read_bytes()
+    assert (
+        compress(cli, "small", "-m", "note", "--meta", "a=é", "--meta", "b=2", *chosen).read_bytes()
+        == labelled
+    )
     cli("archive", "append", "-i", "more", "-o", "a.nar")
     cli("archive", "compact", "a.nar")
     info = cli.json("archive", "info", "a.nar")
-    assert (info["format_version"], info["meta"], info["message"]) == (2, {"a": "é", "b": "2"}, "note")
+    assert (info["format_version"], info["meta"], info["message"]) == (version, {"a": "é", "b": "2"}, "note")
     assert "a=é" in cli("archive", "info", "a.nar").stdout
-    for option in ("--meta=a=1", "--message=m", "--exact"):
-        assert "--format-version 2" in cli.fails(
-            "archive", "compress", "-i", "small", "-o", "b", "--format-version", 1, option
-        )
     assert "64 KiB" in cli.fails("archive", "compress", "-i", "small", "-o", "b", "-m", "x" * 70_000)
+
+
+def test_labels_add_to_the_manifest_of_format_1_and_change_nothing_else(cli, tree):
+    plain = Archive(compress(cli, tree))
+    labelled = Archive(compress(cli, tree, "--meta", "a=1", "-m", "note"))
+    assert labelled.manifest == {**plain.manifest, "meta": {"a": "1"}, "message": "note"}
+    manifest_at = REFERENCE.unpack_from(plain.data, len(plain.data) - 232 + 96)[0]
+    assert labelled.data[48:manifest_at] == plain.data[48:manifest_at]
+    assert "--format-version 2" in cli.fails(
+        "archive", "compress", "-i", tree, "-o", "b", "--format-version", 1, "--exact"
+    )
 
 
 def test_a_pipe_carries_the_bytes_of_a_file(cli, small):

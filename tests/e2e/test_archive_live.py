@@ -252,12 +252,12 @@ def test_format_2_stores_an_insertion_once_and_seals_with_labels(cli, tree):
     content = random.Random(2).randbytes(6 * MIB)
     (tree / "large").write_bytes(content)
     cli(*GROW)
-    assert "format 1" in cli.fails(*SEAL, "--meta", "k=v")
+    assert sealed(cli, "--meta", "k=v") == one_shot(cli, "--meta", "k=v")
     cli(*GROW, "--format-version", 2, "--meta", "run=2")
     (tree / "large").write_bytes(b"x" + content)
     assert 0 < cli.json(*GROW)["bytes_written"] <= MIB
     assert sealed(cli) == one_shot(cli, "--format-version", 2)
-    assert sealed(cli, "--meta", "k=v") == one_shot(cli, "--meta", "k=v")
+    assert sealed(cli, "--meta", "k=v") == one_shot(cli, "--meta", "k=v", "--format-version", 2)
     assert cli.json("log", *LAKE, "--ref", "meta:run=2")[0]["meta"]["run"] == "2"
 
 

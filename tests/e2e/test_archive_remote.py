@@ -65,6 +65,17 @@ def test_extract_follows_redirects_and_failures_name_no_secret(cli, tree):
         assert "does not serve ranges" in cli.fails("archive", "list", f"{web.url}/a.nar")
 
 
+def test_a_server_need_not_take_ranges_from_the_end(cli, tree):
+    cli("archive", "compress", "-i", tree, "-o", "a.nar", "--format-version", 2)
+    cli("archive", "compress", "-i", tree / "d3", "-o", "tiny.nar")
+    with serving_files(cli.cwd) as web:
+        for web.suffix_status in (200, 416, 501):
+            web.sent.clear()
+            assert cli("archive", "cat", f"{web.url}/a.nar", "d3/12").stdout == "file 12"
+            assert len(web.sent) <= 5
+            assert cli("archive", "cat", f"{web.url}/tiny.nar", "12").stdout == "file 12"
+
+
 @contextmanager
 def mounted(cli, location):
     needs.device("/dev/fuse")

@@ -140,6 +140,45 @@ def test_an_exact_update_mends_links_attributes_and_owners(cli, tree):
     assert everything(out) == everything(tree)
 
 
+def test_an_exact_update_reports_no_set_id_bits_that_it_restores(cli, tree):
+    pack(cli, "-i", tree, "--exact")
+    update = ("archive", "extract", "-i", "a.nar", "-o", "out", "--delete")
+    cli(*update)
+    assert "--set-id restores" in cli(*update).stderr
+    assert cli(*update, "--exact").stderr == ""
+    assert (cli.cwd / "out/tool").stat().st_mode & 0o7777 == 0o6750
+
+
+def test_devices_are_listed_as_such_and_not_counted_when_left_out(cli):
+    with tarfile.open(cli.cwd / "a.tar", "w") as file:
+        for name, kind in [
+            ("f", tarfile.REGTYPE),
+            ("n", tarfile.CHRTYPE),
+            ("o", tarfile.LNKTYPE),
+            ("p", tarfile.FIFOTYPE),
+        ]:
+            member = tarfile.TarInfo(name)
+            member.type, member.devmajor, member.devminor, member.linkname = kind, 1, 3, "n"
+            file.addfile(member)
+    pack(cli, "--tar", "-i", "a.tar", "--exact")
+    assert [line.split("Z  ")[1] for line in cli("archive", "list", "a.nar", "-l").stdout.splitlines()] == [
+        "f",
+        "n  kind=char-device  device=1,3",
+        "o  kind=char-device  device=1,3",
+        "p  kind=pipe",
+    ]
+    extract = ("archive", "extract", "-i", "a.nar", "-o")
+    assert cli.json(*extract, "out")["files"] == cli.json(*extract, "out.tar", "--tar")["files"] == 2
+    assert cli.json(*extract, "out", "--delete")["written"] == 0
+
+
+@pytest.mark.parametrize("options", [(), ("--tar",)])
+def test_an_exact_extract_says_when_the_archive_has_no_owners(cli, options):
+    pack(cli, "-i", trees.write(cli.cwd / "tree", {"a": "a"}), "--preserve")
+    done = cli("archive", "extract", "-i", "a.nar", "-o", "out", "--exact", *options)
+    assert "a.nar has no owners" in done.stderr
+
+
 def test_hard_links_survive_the_loss_of_their_first_name(cli, tree):
     os.link(tree / "z", tree / "y")
     pack(cli, "-i", tree, "--exact")

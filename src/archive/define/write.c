@@ -43,7 +43,7 @@ static const nl_option compress_options[] = {
     {"exact", NULL, "Keep those, and owners, extended attributes, hard links and devices",
      NL_AS_SWITCH(write_args, options.exact)},
     {"tar", NULL, "The input is a tar stream, which may be compressed", NL_AS_SWITCH(write_args, options.tar)},
-    {"format-version", "N", "1 or 2 (default: 1, unless another option needs 2)",
+    {"format-version", "N", "1 or 2 (default: 1; with --exact, a pipe or S3, 2)",
      NL_AS_INTEGER(write_args, options.format_version), .min = 1, .max = NL_ARCHIVE_VERSION},
     {"meta-format", "sealed|iceberg", "Keep the index in the file, or in a warehouse",
      NL_AS_CHOICE(write_args, meta_format)},

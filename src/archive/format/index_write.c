@@ -1,6 +1,7 @@
 #include "archive/format/index_write.h"
 
 #include "archive/format/table_write.h"
+#include "base/pool.h"
 
 /* A look-up decodes one page of each level, so small pages are quick; large ones compress better. */
 #define PAGE_BYTES ((size_t)32 << 10)
@@ -8,6 +9,7 @@
 /* In format 2, leaves grow by PAGE_BYTES for each this many entries. So there are never more than about
  * 2,000, and the pages above them come with the first request for a remote file's end. */
 #define GROWTH_ENTRIES 400000
+#define LEAVES_AHEAD 8
 
 typedef struct page_link {
     const char *first_path;
@@ -15,6 +17,13 @@ typedef struct page_link {
 } page_link;
 
 typedef NL_VEC(page_link) page_links;
+
+/* A leaf on its way through the pipeline that compresses it. */
+typedef struct leaf {
+    page_link link;
+    nl_buf page;
+    nl_buf frame;
+} leaf;
 
 typedef struct tail_writer {
     nl_archive_output *output;
@@ -47,26 +56,77 @@ static nilas_status put_page(tail_writer *writer, nl_blob *out, nilas_error *err
                                       out, err);
 }
 
+static nilas_status compress_leaf(void *arg, nilas_error *err)
+{
+    leaf *one = arg;
+    nl_blob_encoder encoder = {0};
+    nilas_status status = nl_blob_encode(&encoder, nl_buf_view(&one->page), NULL, PAGE_LEVEL, &one->frame,
+                                         &one->link.blob, err);
+    nl_blob_encoder_free(&encoder);
+    return status;
+}
+
+static void free_leaf(void *arg)
+{
+    leaf *one = arg;
+    if (!one) return;
+    nl_buf_free(&one->page);
+    nl_buf_free(&one->frame);
+    free(one);
+}
+
+/* Of the entries from *next on. */
+static nilas_status start_leaf(nl_pipeline *leaves, int format, const nl_arc_entry_list *entries,
+                               size_t *next, nilas_error *err)
+{
+    const nl_arc_entry *all = entries->all.items;
+    size_t page_bytes = PAGE_BYTES * (format == 1 ? 1 : entries->all.len / GROWTH_ENTRIES + 1);
+    size_t i = *next;
+    leaf *one = calloc(1, sizeof *one);
+    NL_TRY_ALLOC(one);
+    one->link.first_path = all[i].path;
+    nl_buf_put_u8(&one->page, 0);
+    nl_arc_entry_encode(&all[i++], "", format, &one->page);
+    /* The long record of a huge file starts a page, so that it does not slow its neighbours. */
+    for (; i < entries->all.len && i - *next < NL_PAGE_MAX_ITEMS(format); i++) {
+        if (one->page.len + nl_arc_entry_blob_count(&all[i]) * sizeof(nl_blob) > page_bytes) break;
+        nl_arc_entry_encode(&all[i], all[i - 1].path, format, &one->page);
+    }
+    *next = i;
+    nilas_status status =
+        one->page.failed ? nl_no_memory(err) : nl_pipeline_push(leaves, compress_leaf, one, err);
+    if (status != NILAS_OK) free_leaf(one);
+    return status;
+}
+
+static nilas_status retire_leaf(nl_pipeline *leaves, nl_archive_output *output, page_links *out,
+                                nilas_error *err)
+{
+    nilas_status status = NILAS_OK;
+    void *popped = NULL;
+    NL_CHECK(nl_pipeline_pop(leaves, &popped, err));
+    leaf *one = popped;
+    NL_CHECK(nl_archive_output_put_blob(output, nl_buf_view(one->frame.len ? &one->frame : &one->page),
+                                        &one->link.blob, err));
+    NL_CHECK_ALLOC(NL_VEC_PUSH(out, one->link));
+cleanup:
+    free_leaf(popped);
+    return status;
+}
+
 static nilas_status put_leaves(nl_ctx *ctx, tail_writer *writer, const nl_arc_entry_list *entries,
                                page_links *out, nilas_error *err)
 {
-    const nl_arc_entry *all = entries->all.items;
-    size_t page_bytes = PAGE_BYTES * (writer->format == 1 ? 1 : entries->all.len / GROWTH_ENTRIES + 1);
-    for (size_t i = 0; i < entries->all.len;) {
-        page_link link = {.first_path = all[i].path};
-        NL_TRY(nl_ctx_check(ctx, err));
-        nl_buf_put_u8(&writer->page, 0);
-        nl_arc_entry_encode(&all[i++], "", writer->format, &writer->page);
-        /* The long record of a huge file starts a page, so that it does not slow its neighbours. */
-        for (size_t count = 1; i < entries->all.len && count < NL_PAGE_MAX_ITEMS(writer->format);
-             i++, count++) {
-            if (writer->page.len + nl_arc_entry_blob_count(&all[i]) * sizeof(nl_blob) > page_bytes) break;
-            nl_arc_entry_encode(&all[i], all[i - 1].path, writer->format, &writer->page);
-        }
-        NL_TRY(put_page(writer, &link.blob, err));
-        NL_TRY_ALLOC(NL_VEC_PUSH(out, link));
-    }
-    return NILAS_OK;
+    nilas_status status = NILAS_OK;
+    nl_pipeline *leaves = nl_pipeline_new(ctx);
+    NL_TRY_ALLOC(leaves);
+    nl_pipeline_join_in(leaves);
+    for (size_t next = 0; status == NILAS_OK && (next < entries->all.len || nl_pipeline_len(leaves));)
+        status = next < entries->all.len && nl_pipeline_len(leaves) < LEAVES_AHEAD
+                     ? start_leaf(leaves, writer->format, entries, &next, err)
+                     : retire_leaf(leaves, writer->output, out, err);
+    nl_pipeline_free(leaves, free_leaf);
+    return status;
 }
 
 /* Replaces `links` with the fewer links of the level above them. */

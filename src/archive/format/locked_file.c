@@ -24,6 +24,7 @@
 #include "base/str.h"
 #include "io/local.h"
 #include "io/path.h"
+#include "io/web.h"
 
 #define BUFFER_BYTES ((size_t)64 << 10)
 /* The disk is kept busy in steps of this size, so that the last sync finds little to wait for. */
@@ -154,7 +155,9 @@ nilas_status nl_archive_output_lock(nl_ctx *ctx, const char *location, const cha
     nl_archive_output *output = NULL;
     if (nl_archive_output_is_stream(location))
         return nl_fail(err, NILAS_UNSUPPORTED, "%s: only a local file can be changed in place; change a copy",
-                       nl_archive_is_dash(location) ? "standard input" : "a remote file or a pipe");
+                       nl_archive_is_dash(location) ? "standard input"
+                       : nl_web_has(location)       ? "a web address"
+                                                    : location);
     NL_CHECK(output_new(location, magic, &output, err));
     for (bool told = false;; told = true) {
         status = open_locked(output->path, 0, &output->fd, err);

@@ -202,13 +202,13 @@ static bool put_span(json_t *json, const char *key, const nl_archive_span *span)
                                json_pack("{s:I,s:s}", "size", (json_int_t)span->len, "hash", hash)) == 0;
 }
 
-static bool put_format_2(json_t *json, const nl_archive_profile *profile, const nl_archive_totals *totals)
+static bool put_notes(json_t *json, const nl_archive_profile *profile)
 {
     for (size_t i = 0; i < NL_COUNT(note_names); i++) {
         json_t *note = json_object_get(profile->notes, note_names[i]);
         if (note && json_object_set(json, note_names[i], note) != 0) return false;
     }
-    return put_span(json, "table", &totals->table) && put_span(json, "table_footer", &totals->table_footer);
+    return true;
 }
 
 nilas_status nl_archive_manifest_encode(const nl_archive_profile *profile, const nl_archive_totals *totals,
@@ -219,7 +219,10 @@ nilas_status nl_archive_manifest_encode(const nl_archive_profile *profile, const
                              "bytes", (json_int_t)totals->bytes, "dead_bytes", (json_int_t)totals->dead_bytes,
                              "dead_tail_bytes", (json_int_t)totals->dead_tail_bytes);
     NL_TRY_ALLOC(json);
-    out->failed |= profile->format > 1 && !put_format_2(json, profile, totals);
+    out->failed |= !put_notes(json, profile);
+    if (profile->format > 1)
+        out->failed |= !put_span(json, "table", &totals->table) ||
+                       !put_span(json, "table_footer", &totals->table_footer);
     nl_buf_put_json(out, json);
     json_decref(json);
     NL_TRY_ALLOC(!out->failed);
@@ -242,8 +245,7 @@ static nilas_status read_span(const json_t *json, const char *key, nl_archive_sp
     return read_total(json_object_get(json, key), "size", &out->len, err);
 }
 
-static nilas_status read_format_2(const json_t *json, nl_archive_profile *profile, nl_archive_totals *totals,
-                                  nilas_error *err)
+static nilas_status read_notes(const json_t *json, nl_archive_profile *profile, nilas_error *err)
 {
     for (size_t i = 0; i < NL_COUNT(note_names); i++) {
         json_t *note = json_object_get(json, note_names[i]);
@@ -251,8 +253,7 @@ static nilas_status read_format_2(const json_t *json, nl_archive_profile *profil
             return nl_fail(err, NILAS_CORRUPT, "the manifest's '%s' is malformed", note_names[i]);
         if (note) NL_TRY(set_note_take(profile, note_names[i], json_incref(note), err));
     }
-    NL_TRY(read_span(json, "table", &totals->table, err));
-    return read_span(json, "table_footer", &totals->table_footer, err);
+    return NILAS_OK;
 }
 
 nilas_status nl_archive_manifest_decode(nl_view text, nl_archive_profile *profile, nl_archive_totals *totals,
@@ -267,7 +268,11 @@ nilas_status nl_archive_manifest_decode(nl_view text, nl_archive_profile *profil
     NL_CHECK(read_total(json, "bytes", &totals->bytes, err));
     NL_CHECK(read_total(json, "dead_bytes", &totals->dead_bytes, err));
     NL_CHECK(read_total(json, "dead_tail_bytes", &totals->dead_tail_bytes, err));
-    if (profile->format > 1) NL_CHECK(read_format_2(json, profile, totals, err));
+    NL_CHECK(read_notes(json, profile, err));
+    if (profile->format > 1) {
+        NL_CHECK(read_span(json, "table", &totals->table, err));
+        NL_CHECK(read_span(json, "table_footer", &totals->table_footer, err));
+    }
 cleanup:
     json_decref(json);
     return status;

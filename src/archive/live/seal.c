@@ -64,11 +64,6 @@ nilas_status nl_live_seal(nl_ctx *ctx, const nl_live_target *target, const char 
     NL_CHECK(open_sidecar(ctx, target, &index.cache.file, &sidecar, err));
     NL_CHECK(nl_live_index_attach(&index, index.cache.file, &sidecar, err));
     NL_CHECK(check_sealable(&index, target->ref ? target->ref : NL_MAIN_BRANCH, err));
-    if (index.profile.format == 1 && (json_object_size(labels->meta) || labels->message))
-        NL_CHECK(nl_fail(err, NILAS_INVALID,
-                         "%s is of format 1, which has no place for labels; compress it with " NL_OPTION_INT(
-                             "format-version", "2") " first",
-                         index.files_table));
     NL_CHECK(nl_archive_profile_label(&index.profile, labels->meta, labels->message, err));
     NL_CHECK(
         nl_archive_output_create(ctx, location, NL_ARCHIVE_MAGIC, index.profile.format, &job.output, err));

@@ -74,8 +74,15 @@ static mode_t mode_for(nl_destination *to, const nl_arc_entry *entry, const stru
         if (exact ? info->st_uid == owner_of(to, exact, false) : geteuid() != 0) dropped &= ~(mode_t)S_ISUID;
         if (exact ? info->st_gid == owner_of(to, exact, true) : geteuid() != 0) dropped &= ~(mode_t)S_ISGID;
     }
-    if (dropped) to->dropped_set_id = true;
     return entry->mode & ~dropped;
+}
+
+/* The same for a file that stays. */
+static mode_t final_mode(nl_destination *to, const nl_arc_entry *entry, const struct stat *info)
+{
+    mode_t mode = mode_for(to, entry, info);
+    if (mode != entry->mode) to->dropped_set_id = true;
+    return mode;
 }
 
 /* No call takes a descriptor of a folder and a name for extended attributes. */
@@ -114,12 +121,12 @@ nilas_status nl_destination_set_attributes(nl_destination *to, int fd, const nl_
     if (to->exact) restore_exact(to, fd, at, entry);
     if (fd >= 0) {
         good = (!(entry->mode & (S_ISUID | S_ISGID)) || fstat(fd, &info) == 0) &&
-               fchmod(fd, mode_for(to, entry, &info)) == 0 && futimens(fd, times) == 0;
+               fchmod(fd, final_mode(to, entry, &info)) == 0 && futimens(fd, times) == 0;
     } else {
         const char *name = entry->path + at->len;
         if (entry->kind != NL_ARC_ENTRY_LINK)
             good = fstatat(at->fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-                   fchmodat(at->fd, name, mode_for(to, entry, &info), AT_SYMLINK_NOFOLLOW) == 0;
+                   fchmodat(at->fd, name, final_mode(to, entry, &info), AT_SYMLINK_NOFOLLOW) == 0;
         good = good && utimensat(at->fd, name, times, AT_SYMLINK_NOFOLLOW) == 0;
     }
     return good ? NILAS_OK : nl_arc_fail_errno("write", to->folder, entry->path, err);
@@ -136,7 +143,10 @@ bool nl_destination_has_attributes(nl_destination *to, int fd, const nl_parent *
     if ((info->st_mode & 07777) != mode_for(to, entry, info) || info->st_mtim.tv_sec != entry->modified_s ||
         info->st_mtim.tv_nsec != entry->modified_ns)
         return false;
-    if (!to->exact) return true;
+    if (!to->exact) {
+        (void)final_mode(to, entry, info);
+        return true;
+    }
     bool same = info->st_uid == owner_of(to, entry->exact, false) &&
                 info->st_gid == owner_of(to, entry->exact, true) &&
                 nl_xattrs_read(fd, proc_path(fd, at, entry, path), &xattrs) &&

@@ -153,6 +153,7 @@ static nilas_status make_node(nl_destination *to, const nl_parent *at, const nl_
     char name[NL_ARC_ENTRY_NAME_SIZE];
     bool device = entry->kind >= NL_ARC_ENTRY_CHAR_DEVICE;
     if (device && !to->exact) {
+        to->sweep.report->files--;
         nl_ctx_message(to->sweep.ctx, "left out the device '%s'; " NL_SWITCH("exact") " makes it",
                        nl_arc_entry_name(entry->path, name));
         return NILAS_OK;
@@ -163,6 +164,7 @@ static nilas_status make_node(nl_destination *to, const nl_parent *at, const nl_
         return nl_destination_set_attributes(to, -1, at, entry, err);
     }
     if (!device || errno != EPERM) return cannot_write(to, entry, err);
+    to->sweep.report->files--;
     if (to->unrestored++ == 0)
         (void)nl_arc_fail_errno("make the device", to->folder, entry->path, &to->refusal);
     return NILAS_OK;
@@ -175,10 +177,12 @@ static nilas_status make_hard_link(nl_destination *to, const nl_parent *at, cons
     const char *first = to->sweep.entries.all.items[index].path;
     const char *name = entry->path + at->len;
     nl_parent from = {""};
-    if (!to->states[index].in_place)
-        return entry->kind == NL_ARC_ENTRY_FILE
-                   ? nl_sweep_damage(&to->sweep, entry->path, "it is another name of a damaged file", err)
-                   : NILAS_OK;
+    if (!to->states[index].in_place) {
+        if (entry->kind == NL_ARC_ENTRY_FILE)
+            return nl_sweep_damage(&to->sweep, entry->path, "it is another name of a damaged file", err);
+        to->sweep.report->files--; /* Of a device that was left out. */
+        return NILAS_OK;
+    }
     nilas_status status = nl_parent_enter(to, &from, first, false, err);
     if (status == NILAS_OK && linkat(from.fd, first + from.len, at->fd, name, 0) != 0 &&
         (errno != EEXIST || unlinkat(at->fd, name, 0) != 0 ||
@@ -302,7 +306,10 @@ static nilas_status fill_root(nl_destination *to, nilas_error *err)
 
 static nilas_status conclude(nl_destination *to, nilas_error *err)
 {
-    if (to->dropped_set_id && (to->options->set_id || to->exact))
+    if (to->dropped_set_id && to->exact)
+        nl_ctx_message(to->sweep.ctx,
+                       "left set-user-ID and set-group-ID bits off files whose owner could not be set");
+    else if (to->dropped_set_id && to->options->set_id)
         nl_ctx_message(
             to->sweep.ctx,
             "left set-user-ID and set-group-ID bits off files that may have had another owner; " NL_SWITCH(

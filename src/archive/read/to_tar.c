@@ -114,6 +114,11 @@ static nilas_status put_regions(tar_output *to, const nl_tar_member *member, nl_
     return NILAS_OK;
 }
 
+static bool is_left_out(const tar_output *to, const nl_arc_entry *entry)
+{
+    return entry->kind >= NL_ARC_ENTRY_CHAR_DEVICE && !to->options->exact;
+}
+
 static nilas_status put_member(tar_output *to, size_t index, nl_blob_decoder *decoder, nl_sink *sink,
                                nilas_error *err)
 {
@@ -126,7 +131,7 @@ static nilas_status put_member(tar_output *to, size_t index, nl_blob_decoder *de
         *entry, .same_as = to->first_names[index] == index ? NULL : entries[to->first_names[index]].path};
     nl_buf header = {0};
     bool has_content = nl_arc_entry_blob_count(entry) && !member.same_as;
-    if (entry->kind >= NL_ARC_ENTRY_CHAR_DEVICE && !to->options->exact) {
+    if (is_left_out(to, entry)) {
         nl_ctx_message(to->sweep.ctx, "left out the device '%s'; " NL_SWITCH("exact") " keeps it",
                        nl_arc_entry_name(entry->path, name));
         return NILAS_OK;
@@ -227,6 +232,7 @@ static nilas_status put_all(tar_output *to, bool whole, nilas_error *err)
     nl_archive_totals totals = nl_archive_count(entries);
     report->files = totals.files;
     report->bytes = totals.bytes;
+    for (size_t i = 0; i < entries->all.len; i++) report->files -= is_left_out(to, &entries->all.items[i]);
     for (size_t next = 0; next < entries->all.len;) {
         NL_TRY(nl_ctx_check(to->sweep.ctx, err));
         NL_TRY(put_some(to, &next, err));

@@ -9,32 +9,34 @@
 
 #define CONTEXT_BYTES 64
 #define STEP 64
-#define SUM(word) ((word(8) * 0x9E37 + word(6) * 0x85EB + word(4) * 0xC2B3 + word(2) * 0x27D5) + 0x8000)
-#define SUM_MASK 0xFFC0
+/* Multiplying by this gathers the lowest bit of each byte in the top byte. */
+#define GATHER_BITS 0x0102040810204080U
 
 typedef uint16_t lanes __attribute__((vector_size(32), aligned(1), may_alias));
 typedef uint64_t quarters __attribute__((vector_size(32)));
 
-static bool is_candidate(const uint8_t *at)
+/* A bit for each of the STEP places from `start` on. */
+static inline __attribute__((always_inline)) uint64_t candidates(const uint8_t *start)
 {
-#define WORD(back) (at[-(back)] | (uint32_t)at[1 - (back)] << 8)
-    return (SUM(WORD) & SUM_MASK) == 0;
-#undef WORD
-}
-
-/* Of the STEP places from `start` on. */
-static inline __attribute__((always_inline)) bool has_candidate(const uint8_t *start)
-{
-    lanes hits = {0};
+    lanes hits[4]; /* The even places of the first half, its odd ones, and the same of the second. */
 #pragma GCC unroll 4
     for (size_t i = 0; i < 4; i++) {
         const uint8_t *at = start + i / 2 * sizeof(lanes) + i % 2;
 #define WORD(back) (*(const lanes *)(at - (back)))
-        hits |= (SUM(WORD) >> 6) - 1; /* Only a sum below 64 sets the top bit. */
+        lanes sum = WORD(8) * 0x9E37 + WORD(6) * 0x85EB + WORD(4) * 0xC2B3 + WORD(2) * 0x27D5 + 0x8000;
 #undef WORD
+        hits[i] = (sum >> 6) - 1; /* Only a sum below 64 sets the top bit. */
     }
-    quarters top = (quarters)(hits & 0x8000);
-    return top[0] | top[1] | top[2] | top[3];
+    quarters any = (quarters)((hits[0] | hits[1] | hits[2] | hits[3]) & 0x8000);
+    if (__builtin_expect(!(any[0] | any[1] | any[2] | any[3]), 1)) return 0;
+    uint64_t found = 0;
+#pragma GCC unroll 2
+    for (size_t half = 0; half < 2; half++) {
+        quarters flags = (quarters)(hits[2 * half] >> 15 | hits[2 * half + 1] >> 15 << 8);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++) found |= flags[i] * GATHER_BITS >> 56 << (32 * half + 8 * i);
+    }
+    return found;
 }
 
 static inline __attribute__((always_inline)) uint32_t find_cut(const uint8_t *block)
@@ -42,9 +44,8 @@ static inline __attribute__((always_inline)) uint32_t find_cut(const uint8_t *bl
     uint32_t cut = NL_BLOCK_BYTES;
     uint64_t lowest = UINT64_MAX;
     for (uint32_t start = NL_CHUNK_MIN_BYTES + 1; start < NL_BLOCK_BYTES; start += STEP) {
-        if (!has_candidate(block + start)) continue;
-        for (uint32_t at = start; at < start + STEP; at++) {
-            if (!is_candidate(block + at)) continue;
+        for (uint64_t found = candidates(block + start); found; found &= found - 1) {
+            uint32_t at = start + (uint32_t)__builtin_ctzll(found);
             uint64_t hash = XXH3_64bits(block + at - CONTEXT_BYTES, CONTEXT_BYTES);
             if (hash > lowest) continue;
             lowest = hash;

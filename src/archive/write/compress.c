@@ -5,19 +5,14 @@
 nilas_status nl_archive_choose_profile(const nl_archive_options *options, const char *location,
                                        nl_archive_profile *out, nilas_error *err)
 {
-    const char *need = options->exact                    ? "exact"
-                       : json_object_size(options->meta) ? "meta"
-                       : options->message                ? "message"
-                                                         : NULL;
     NL_TRY(nl_archive_profile_init(out, options->level, options->preserve, err));
-    if (options->format_version == 1 && need)
-        return nl_fail(err, NILAS_INVALID,
-                       "format 1 has no place for %s; use " NL_OPTION_INT("format-version", "2"),
-                       NL_SPELT_OPTION(need));
-    if (options->format_version ? options->format_version == 1
-                                : !need && !nl_archive_output_is_stream(location))
-        return NILAS_OK;
-    nl_archive_profile_use_format_2(out, options->exact);
+    if (options->format_version == 1 && options->exact)
+        return nl_fail(
+            err, NILAS_INVALID,
+            "format 1 has no place for " NL_SWITCH("exact") "; use " NL_OPTION_INT("format-version", "2"));
+    if (options->format_version ? options->format_version > 1
+                                : options->exact || nl_archive_output_is_stream(location))
+        nl_archive_profile_use_format_2(out, options->exact);
     return nl_archive_profile_label(out, options->meta, options->message, err);
 }
 

@@ -459,6 +459,9 @@ static nilas_status pack_all(packer *p, nilas_error *err)
 {
     const nl_pack_job *job = p->job;
     size_t count = job->entries->all.len;
+    /* The planner reads, cuts, hashes and writes, and a thread too many would take turns with it. But a
+     * stream may block it for long. */
+    if (!job->output->sink) nl_pipeline_join_in(p->blobs);
     for (size_t i = 0; job->stored && i < job->stored->all.len; i++)
         NL_TRY(learn_stored(p, &job->stored->all.items[i], err));
     for (size_t i = 0; i < count; i++)
