@@ -11,11 +11,12 @@ THREADED_TESTS ?= tests/e2e/test_server_stress.py tests/e2e/test_server_history.
 	tests/e2e/test_remote.py::test_a_follower_is_woken_and_does_not_poll \
 	tests/e2e/test_s3_round_trips.py::test_a_folder_of_every_kind_loads_in_order
 # Those that also run with the catalog in PostgreSQL.
-CATALOG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,history once protect table_merge upkeep maintain erase)
+CATALOG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,history once protect table_merge row_merge merge_corners merge_engines \
+	merge_model merge_laws upkeep maintain maintain_races erase)
 # With NILAS_WERROR set, a folder that exists is configured again, so that the setting reaches it.
 CONFIGURE := $(if $(NILAS_WERROR),packages) | packages
 
-.PHONY: all everything demo test test-c test-e2e test-asan test-tsan test-jvm test-postgres test-feeds test-team test-clouds test-graph-newest test-package coverage lint format \
+.PHONY: all everything demo test test-c test-e2e test-asan test-tsan test-jvm test-postgres test-feeds test-team test-clouds test-arm test-graph-newest test-package coverage lint format \
 	bench fuzz install deb wheel clean packages peers
 .NOTPARALLEL:
 
@@ -50,6 +51,11 @@ build/fuzz/build.ninja: $(CONFIGURE)
 	@scripts/packages.sh fuzz
 	CC=clang CXX=clang++ cmake -S . -B build/fuzz -G Ninja -DNILAS_FUZZ=ON
 
+build/arm/build.ninja: $(CONFIGURE)
+	@scripts/packages.sh arm
+	@scripts/tools.sh arm
+	cmake -S . -B build/arm -G Ninja -DCMAKE_TOOLCHAIN_FILE=cmake/arm.cmake
+
 demo: all
 	@[ -n "$$FALKORDB_URL" ] || scripts/tools.sh falkordb
 	@PATH="$(CURDIR)/build:$$PATH" examples/demo.sh
@@ -69,6 +75,8 @@ test-e2e: all peers
 test-asan: build/asan/build.ninja peers
 	ninja -C build/asan
 	scripts/sanitize.sh asan -q $(PARALLEL) --ignore tests/e2e/test_web_page.py $(PYTEST_FLAGS)
+	@scripts/packages.sh postgres
+	scripts/sanitize.sh asan -q tests/postgres/test_servers.py -k 'next_request or round_trips'
 
 test-tsan: build/tsan/build.ninja peers
 	ninja -C build/tsan nilas c_tests
@@ -103,6 +111,12 @@ test-team: all
 test-clouds: all
 	@scripts/tools.sh venv falkordb seaweedfs minio azurite
 	$(VENV)/pytest -q --minio tests/clouds tests/e2e/test_s3.py $(PYTEST_FLAGS)
+
+test-arm: all build/arm/build.ninja
+	@scripts/tools.sh arm qemu venv
+	ninja -C build/arm all c_tests
+	ctest --test-dir build/arm -j $$(nproc) --output-on-failure
+	$(VENV)/pytest -q tests/arm $(PYTEST_FLAGS)
 
 test-graph-newest: all
 	@scripts/tools.sh venv falkordb_newest

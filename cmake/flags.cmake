@@ -16,6 +16,10 @@ add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti>"
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>"
     "$<$<C_COMPILER_ID:GNU>:-Wno-format-truncation;-fvect-cost-model=dynamic>")
+# The same results everywhere: other processors may take `char` as unsigned, and round a * b + c only once.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
 add_link_options(LINKER:--as-needed LINKER:--gc-sections LINKER:-z,relro,-z,now)
 
 # From the environment, so that it also reaches the builds that pip starts.

@@ -1,16 +1,21 @@
 #!/bin/sh
 # Installs the distribution's packages that each GROUP needs, on Debian and Ubuntu. Elsewhere it names them.
+# `--list GROUP` only prints them.
 set -eu
 
 # Each word is PACKAGE or PACKAGE=COMMAND. With a COMMAND, having it on the PATH is enough.
 packages_of() {
     case $1 in
     build)
-        echo gcc=cc g++=c++ cmake=cmake ninja-build=ninja libc6-dev liblmdb-dev libjansson-dev libyaml-dev \
+        echo gcc=cc g++=c++ cmake=cmake ninja-build=ninja
+        packages_of libraries
+        [ -n "$(find /usr/include -name curl.h -print -quit 2>/dev/null)" ] || echo libcurl4-openssl-dev
+        ;;
+    libraries)
+        echo libc6-dev liblmdb-dev libjansson-dev libyaml-dev \
             libhiredis-dev libssl-dev libzstd-dev libdeflate-dev libminizip-dev zlib1g-dev libsnappy-dev \
             liblz4-dev libbrotli-dev libdouble-conversion-dev libfast-float-dev libxxhash-dev libmicrohttpd-dev \
             libcjose-dev libpq-dev libfuse3-dev liblzma-dev libbz2-dev
-        [ -n "$(find /usr/include -name curl.h -print -quit 2>/dev/null)" ] || echo libcurl4-openssl-dev
         ;;
     falkordb) echo npm=npm libgomp1 ca-certificates ;;
     python)
@@ -25,13 +30,14 @@ packages_of() {
         ;;
     lint) echo libcmocka-dev clang-format=clang-format clang-tidy=clang-tidy shellcheck=shellcheck ;;
     fuzz) echo clang=clang libclang-rt-dev ;;
+    arm) echo g++-aarch64-linux-gnu=aarch64-linux-gnu-g++ ;;
     jvm) echo default-jdk-headless=javac maven=mvn ;;
     team) echo npm=npm ;;
     postgres) echo postgresql pgbouncer openssl=openssl ;;
     feeds) echo postgresql kcat=kcat ;;
     bench) echo zip=zip unzip=unzip zstd=zstd squashfs-tools=mksquashfs openssl=openssl time=/usr/bin/time restic=restic ;;
     *)
-        echo "usage: $0 build|falkordb|python|test|lint|fuzz|jvm|team|postgres|feeds|bench..." >&2
+        echo "usage: $0 build|falkordb|python|test|lint|fuzz|arm|jvm|team|postgres|feeds|bench..." >&2
         exit 2
         ;;
     esac
@@ -47,6 +53,11 @@ is_present() {
     *) has_apt && dpkg-query -W -f '${Status}\n' "$1" 2>/dev/null | grep -q 'ok installed' ;;
     esac
 }
+
+if [ "${1:-}" = --list ]; then
+    packages_of "$2"
+    exit
+fi
 
 missing=
 for group; do

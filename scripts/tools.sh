@@ -40,29 +40,44 @@ is_suitable_server() {
     [ -n "$version" ] && [ "$(printf '7.2\n%s\n' "$version" | sort -V | head -n 1)" = 7.2 ]
 }
 
-# Unpacks the distribution's Valkey, from its backports if need be. apt works on a private copy of its state,
-# so nothing is installed and no service starts.
-unpack_valkey() (
+# unpack_debs FOLDER ARCHITECTURE SUITE_SUFFIX APT_COMMAND...: unpacks into a new FOLDER the packages that the command
+# downloads, from the distribution's release and from the suite with that suffix. apt works on a state of its own, so
+# nothing is installed and no service starts.
+unpack_debs() (
     command -v apt-get >/dev/null || exit 1
-    rm -rf "$tools/valkey"
-    mkdir -p "$tools/valkey/apt/lists/partial" && cd "$tools/valkey/apt" || exit 1
+    rm -rf "$1"
+    mkdir -p "$1/apt/lists/partial" && cd "$1/apt" || exit 1
     # shellcheck disable=SC1091
     codename=$(. /etc/os-release && echo "$VERSION_CODENAME")
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $codename" | head -n 1)
     components=main
     grep -qs '^ID=ubuntu' /etc/os-release && components="main universe"
-    for suite in "$codename" "$codename-backports"; do
+    for suite in "$codename" "$codename$3"; do
         echo "deb $mirror $suite $components"
     done >sources.list
-    set -- -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=/dev/null \
-        -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)"
-    apt-get "$@" update || true
-    apt-get "$@" download valkey-server valkey-tools libjemalloc2 liblzf1 libatomic1 || exit 1
+    : >status
+    cat >settings <<END
+#clear APT::Architectures;
+#clear APT::Update;
+APT { Architecture "$2"; Architectures { "$2"; }; Sandbox::User "$(id -un)"; };
+Dir::Etc { SourceList "$PWD/sources.list"; SourceParts "/dev/null"; };
+Dir::State { Lists "$PWD/lists"; status "$PWD/status"; extended_states "$PWD/extended_states"; };
+Dir::Cache "$PWD" { Archives "$PWD"; };
+END
+    shift 3
+    apt-get -qq -c settings update || true
+    apt-get -qq -c settings "$@" >/dev/null || exit 1
     for package in *.deb; do
         dpkg-deb -x "$package" .. || exit 1
     done
     cd .. && rm -rf apt
+)
+
+unpack_valkey() (
+    unpack_debs "$tools/valkey" "$(dpkg --print-architecture)" -backports \
+        download valkey-server valkey-tools libjemalloc2 liblzf1 libatomic1 || exit 1
+    cd "$tools/valkey" || exit 1
     # shellcheck disable=SC2016
     printf '#!/bin/sh\nhere=$(dirname "$(readlink -f "$0")")\n%s\n' \
         'LD_LIBRARY_PATH=$(echo "$here"/usr/lib/*-linux-gnu) exec "$here/usr/bin/valkey-server" "$@"' >run
@@ -122,6 +137,32 @@ install_falkordb_newest() {
         done
     )
     conda_install "${FALKORDB_NEWEST_PACKAGES#* }" redis-server
+}
+
+arm_packages() {
+    "$root/scripts/packages.sh" --list libraries
+    echo libcurl4-openssl-dev libcmocka-dev libstdc++6
+}
+
+# The libraries for 64-bit Arm, as a root folder for the cross compiler and for qemu.
+install_arm() {
+    # shellcheck disable=SC2046
+    if ! unpack_debs "$tools/arm" arm64 -updates install --download-only --no-install-recommends $(arm_packages); then
+        echo "Could not fetch the libraries for Arm. That needs Debian, with a mirror that has arm64." >&2
+        exit 1
+    fi
+    # A link to an absolute path would lead out of the folder.
+    find "$tools/arm" -type l -lname '/*' | while read -r link; do
+        ln -sfnr "$tools/arm$(readlink "$link")" "$link"
+    done
+}
+
+# Debian 12's own, 7.2, aborts when a forked child starts threads, and takes gigabytes of memory to track the
+# catalog's large maps. Those of its backports, and of later releases, are static programs.
+install_qemu() {
+    unpack_debs "$tools/qemu" "$(dpkg --print-architecture)" -backports -t '*-backports' download qemu-user
+    mv "$tools/qemu/usr/bin/qemu-aarch64" "$tools/bin"
+    rm -rf "$tools/qemu"
 }
 
 install_venv() {
@@ -256,6 +297,8 @@ for tool; do
     debezium | kafka) ensure "$tool" "$(pin_of tests/jvm/feeds.pom.xml)" ;;
     clickhouse) ensure clickhouse "$CLICKHOUSE_PACKAGES" ;;
     dbt) ensure dbt "$(dbt_packages)" ;;
+    arm) ensure arm "$(arm_packages)" ;;
+    qemu) ensure qemu backports ;;
     axe) ensure axe "$AXE_PACKAGE" ;;
     minio) ensure minio "$MINIO_VERSION" ;;
     azurite) ensure azurite "$AZURITE_PACKAGE" ;;
@@ -268,7 +311,7 @@ for tool; do
         fi
         ;;
     *)
-        echo "usage: $0 falkordb|falkordb_newest|venv|seaweedfs|minio|azurite|oidc|axe|spark|kit|nessie|doltlite|ducklake|tpchgen|spark3|flink|debezium|kafka|clickhouse|dbt..." >&2
+        echo "usage: $0 falkordb|falkordb_newest|venv|seaweedfs|minio|azurite|oidc|arm|qemu|axe|spark|kit|nessie|doltlite|ducklake|tpchgen|spark3|flink|debezium|kafka|clickhouse|dbt..." >&2
         exit 2
         ;;
     esac
