@@ -95,6 +95,19 @@ def _await_indexes(server: FalkorDB, graph: str) -> None:
         time.sleep(0.02)
 
 
+def _await_idle(server: FalkorDB) -> None:
+    """After a full load, the server frees the graph that was replaced in the background."""
+
+    def busy_seconds() -> float:
+        cpu = server.client.info("cpu")
+        return float(cpu["used_cpu_user"] + cpu["used_cpu_sys"])
+
+    before = -1.0
+    while (now := busy_seconds()) - before > 0.02:
+        before = now
+        time.sleep(0.2)
+
+
 def _query_seconds(server: FalkorDB, graph: str) -> float:
     """How long the graph's queries since the last call took, by FalkorDB's own log, which it writes late.
     One connection's queries never overlap, so this is how long the server was busy."""
@@ -279,6 +292,7 @@ def _changed_mapping(bench: Bench, tables: Tables) -> None:
     map_places("name, city")
     full = tables.sync("full", "--full")
     map_places("name, city, age")
+    _await_idle(tables.server)
     change = tables.sync("delta")
     bench.heading(f"One more property on {count:,} of {3 * tables.count + count:,} elements")
     bench.note(f"it took {duration(change.seconds)}, and a full load {duration(full.seconds)}")

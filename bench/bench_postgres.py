@@ -4,8 +4,8 @@ import contextlib
 import subprocess
 from pathlib import Path
 
-from bench_rest import CLIENTS, JAVA, WARM_UP_ROUNDS, best, play_round, serve, start_java
-from harness import Bench, duration, nilas
+from bench_rest import CLIENTS, JAVA, WARM_UP_ROUNDS, best, note_figures, play_round, serve, start_java
+from harness import Bench, nilas
 from support.cli import Nilas
 from support.paths import NILAS, ROOT, TOOLS
 from support.postgres import USER, Postgres
@@ -14,6 +14,8 @@ from support.server import Server, set_properties, table_path
 from support.wire import Wire
 
 REQUESTS = 500
+EXTRA_ROUNDS = 4
+"""Java goes on gaining speed after the usual warm-up."""
 
 
 def _round_trips(postgres: Postgres, folder: Path) -> tuple[float, float]:
@@ -52,18 +54,12 @@ def run(bench: Bench) -> None:
             ),
             JAVA: stack.enter_context(start_java(bench.folder("java"), settings, driver)),
         }
-        for number in range(WARM_UP_ROUNDS + bench.rounds):
+        for number in range(WARM_UP_ROUNDS + EXTRA_ROUNDS + bench.rounds):
             for server in servers.values():
                 play_round(bench, server, f"round{number}")
 
     bench.heading(f"REST catalog on PostgreSQL, {CLIENTS} clients; each server has up to 8 connections")
-    bench.note(f"{'':<24}{'loads/s':>9}{'p99':>11}{'commits/s':>11}{'p99':>11}")
-    for name, server in servers.items():
-        loads, commits = best(server.loads), best(server.commits)
-        bench.note(
-            f"{name:<24}{loads.per_second:9.0f}{duration(loads.p99_seconds):>11}"
-            f"{commits.per_second:11.0f}{duration(commits.p99_seconds):>11}"
-        )
+    note_figures(bench, servers)
     bench.note("Only nilas syncs its metadata files, and writes a journal.")
     ratio = best(servers["nilas"].commits).per_second / best(servers[JAVA].commits).per_second
     bench.target("commits over Java's", ratio, at_least=2)

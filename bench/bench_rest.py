@@ -220,6 +220,18 @@ def best(rates: Sequence[Rate]) -> Rate:
     return max(rates[WARM_UP_ROUNDS:], key=lambda rate: rate.per_second)
 
 
+def note_figures(bench: Bench, servers: Mapping[str, Running]) -> None:
+    bench.note(
+        f"{'':<24}{'loads/s':>9}{'p99':>11}{'commits/s':>11}{'p99':>11}{'resident':>11}{'private':>11}{'ready':>11}"
+    )
+    for name, server in servers.items():
+        loads, commits = best(server.loads), best(server.commits)
+        bench.note(
+            f"{name:<24}{loads.per_second:9.0f}{duration(loads.p99_seconds):>11}{commits.per_second:11.0f}"
+            f"{duration(commits.p99_seconds):>11}{server.peak_bytes / MIB:7.0f} MiB{server.private_bytes / MIB:7.0f} MiB{duration(server.ready_seconds):>11}"
+        )
+
+
 def run(bench: Bench) -> None:
     subprocess.run([ROOT / "scripts/tools.sh", "kit", "nessie", "seaweedfs"], check=True)
     starters: dict[str, Callable[[Path], contextlib.AbstractContextManager[Running]]] = {
@@ -240,15 +252,7 @@ def run(bench: Bench) -> None:
                 play_round(bench, server, f"round{number}")
 
     bench.heading(f"REST catalog, {CLIENTS} clients; tables of {bench.scaled(COMMITS_EACH)} snapshots")
-    bench.note(
-        f"{'':<24}{'loads/s':>9}{'p99':>11}{'commits/s':>11}{'p99':>11}{'resident':>11}{'private':>11}{'ready':>11}"
-    )
-    for name, server in servers.items():
-        loads, commits = best(server.loads), best(server.commits)
-        bench.note(
-            f"{name:<24}{loads.per_second:9.0f}{duration(loads.p99_seconds):>11}{commits.per_second:11.0f}"
-            f"{duration(commits.p99_seconds):>11}{server.peak_bytes / MIB:7.0f} MiB{server.private_bytes / MIB:7.0f} MiB{duration(server.ready_seconds):>11}"
-        )
+    note_figures(bench, servers)
     bench.note("Only nilas syncs its metadata files.")
     ours, java = servers["nilas"], servers[JAVA]
     bench.target("loads over Java's", best(ours.loads).per_second / best(java.loads).per_second, at_least=10)
