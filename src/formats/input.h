@@ -70,6 +70,13 @@ nilas_status nl_input_open(nl_ctx *ctx, const char *const *locations, size_t cou
 nilas_status nl_input_read(nl_input *input, nl_stream **out, nilas_error *err);
 /* Whether the latest pass failed only because the types changed, so that another will get further. */
 bool nl_input_widened(const nl_input *input);
+/* Whether a pass could fail in that way. */
+bool nl_input_may_widen(const nl_input *input);
+/* Before the first row of a pass: whether the pass before gave out just `rows` rows, in which this column of
+ * the stream had the values that it will have now. */
+bool nl_input_repeats(const nl_input *input, size_t column, uint64_t rows);
+/* For a caller that has kept such a column: in those rows, it may now be null in place of its values. */
+void nl_input_skip_repeated(nl_input *input, size_t column);
 void nl_input_close(nl_input *input);
 
 /* Visits, in order, the files that nl_input_open() would read in a folder. `below` is the end of `location`.

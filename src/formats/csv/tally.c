@@ -39,7 +39,8 @@ bool nl_csv_tally_add(nl_csv_tally *tally, const nl_csv_tally *later)
 {
     tally->rows += later->rows;
     for (size_t i = 0; i < NL_CSV_SIGHTS; i++) {
-        if (!tally->seen[i].count) tally->seen[i].offset = later->seen[i].offset;
+        if (!tally->seen[i].count || (later->seen[i].count && later->seen[i].offset < tally->seen[i].offset))
+            tally->seen[i].offset = later->seen[i].offset;
         tally->seen[i].count += later->seen[i].count;
     }
     if (tally->shapes.len < later->shapes.len)

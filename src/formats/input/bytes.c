@@ -170,6 +170,15 @@ nilas_status nl_input_bytes_read(nl_input_bytes *bytes, size_t len, nl_buf *out,
     return NILAS_OK;
 }
 
+bool nl_input_bytes_seek(nl_input_bytes *bytes, uint64_t offset)
+{
+    if (bytes->file->remote || bytes->encoding || nl_input_bytes_are_packed(bytes) ||
+        offset > bytes->file->size)
+        return false;
+    bytes->stored.position = offset;
+    return true;
+}
+
 uint64_t nl_input_bytes_position(const nl_input_bytes *bytes)
 {
     return bytes->stored.position;

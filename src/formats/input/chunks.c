@@ -107,11 +107,8 @@ cleanup:
     return status;
 }
 
-nilas_status nl_chunker_push(nl_chunker *chunker, const nl_input_files *files, const nl_conversion *plan,
-                             nl_pipeline *pipeline, nilas_error *err)
+nilas_status nl_chunk_job_push_take(nl_pipeline *pipeline, nl_chunk_job *job, nilas_error *err)
 {
-    nl_chunk_job *job = NULL;
-    NL_TRY(nl_chunker_next(chunker, files, plan, &job, err));
     nilas_status status = nl_pipeline_push(pipeline, nl_chunk_job_run, job, err);
     if (status != NILAS_OK) nl_chunk_job_free(job);
     return status;
@@ -182,9 +179,13 @@ nilas_status nl_chunk_job_absorb(nl_chunk_job *job, nilas_status status, bool *s
 }
 
 /* Passes over the chunks that end before `offset`. After a very long row it may pass that too. */
-static nilas_status skip_to(nl_chunker *chunker, const nl_input_files *files, uint64_t offset,
-                            nilas_error *err)
+static nilas_status skip_to(nl_chunker *chunker, const nl_input_files *files, uint64_t row_offset,
+                            uint64_t offset, nilas_error *err)
 {
+    if (row_offset && nl_input_bytes_seek(chunker->bytes, row_offset)) {
+        chunker->offset = row_offset;
+        chunker->rest.len = 0;
+    }
     while (chunker->bytes && chunker->offset + 2 * chunker->chunk_bytes < offset) {
         nl_chunk_job *job = NULL;
         NL_TRY(nl_chunker_next(chunker, files, NULL, &job, err));
@@ -194,8 +195,8 @@ static nilas_status skip_to(nl_chunker *chunker, const nl_input_files *files, ui
 }
 
 /* One attempt, which ends early if the encoding turns out to be another. */
-static nilas_status survey_once(const nl_input_files *files, nl_input_file *file, uint64_t offset,
-                                uint64_t done_bytes, nilas_error *err)
+static nilas_status survey_once(const nl_input_files *files, nl_input_file *file, uint64_t row_offset,
+                                uint64_t offset, uint64_t done_bytes, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
     nl_chunker chunker = {0};
@@ -203,11 +204,14 @@ static nilas_status survey_once(const nl_input_files *files, nl_input_file *file
     nl_pipeline *pipeline = nl_pipeline_new(files->ctx);
     NL_TRY_ALLOC(pipeline);
     NL_CHECK(nl_chunker_start(&chunker, files, file, nl_chunk_bytes(files->ctx, 0), err));
-    NL_CHECK(skip_to(&chunker, files, offset, err));
+    NL_CHECK(skip_to(&chunker, files, row_offset, offset, err));
     if (!chunker.bytes) goto cleanup;
     for (bool start_over = false; !file->surveyed && !start_over;) {
-        while (chunker.bytes && nl_pipeline_len(pipeline) < nl_chunk_window(files->ctx))
-            NL_CHECK(nl_chunker_push(&chunker, files, NULL, pipeline, err));
+        while (chunker.bytes && nl_pipeline_len(pipeline) < nl_chunk_window(files->ctx)) {
+            nl_chunk_job *job = NULL;
+            NL_CHECK(nl_chunker_next(&chunker, files, NULL, &job, err));
+            NL_CHECK(nl_chunk_job_push_take(pipeline, job, err));
+        }
         nl_chunk_job_free(popped);
         status = nl_pipeline_pop(pipeline, &popped, err);
         if (status != NILAS_OK) {
@@ -232,13 +236,13 @@ nilas_status nl_input_survey(const nl_input_files *files, nl_input_file *file, u
     while (!file->surveyed) {
         nl_guess_reset(&file->guess);
         file->rows = 0;
-        NL_TRY(survey_once(files, file, 0, done_bytes, err));
+        NL_TRY(survey_once(files, file, 0, 0, done_bytes, err));
     }
     return NILAS_OK;
 }
 
-nilas_status nl_input_survey_rest(const nl_input_files *files, nl_input_file *file, uint64_t offset,
-                                  uint64_t done_bytes, nilas_error *err)
+nilas_status nl_input_survey_rest(const nl_input_files *files, nl_input_file *file, uint64_t row_offset,
+                                  uint64_t offset, uint64_t done_bytes, nilas_error *err)
 {
     if (offset < FAR_OFFSET) return nl_input_survey(files, file, done_bytes, err);
     for (size_t i = 0; i < file->guess.members.len; i++) {
@@ -248,7 +252,7 @@ nilas_status nl_input_survey_rest(const nl_input_files *files, nl_input_file *fi
         column->typed_count = (uint32_t)NL_MIN(like_first, (uint64_t)INT32_MAX);
     }
     const char *encoding = file->encoding;
-    NL_TRY(survey_once(files, file, offset, done_bytes, err));
+    NL_TRY(survey_once(files, file, row_offset, offset, done_bytes, err));
     file->surveyed = false;
     return file->encoding == encoding ? NILAS_OK : nl_input_survey(files, file, done_bytes, err);
 }

@@ -44,12 +44,11 @@ nilas_status nl_chunker_start(nl_chunker *chunker, const nl_input_files *files, 
 /* Only while `bytes` is set. The job is for nl_chunk_job_free(). */
 nilas_status nl_chunker_next(nl_chunker *chunker, const nl_input_files *files, const nl_conversion *plan,
                              nl_chunk_job **out, nilas_error *err);
-/* nl_chunker_next() into a pipeline. */
-nilas_status nl_chunker_push(nl_chunker *chunker, const nl_input_files *files, const nl_conversion *plan,
-                             nl_pipeline *pipeline, nilas_error *err);
 void nl_chunker_reset(nl_chunker *chunker);
 
 nilas_status nl_chunk_job_run(void *arg, nilas_error *err);
+/* Frees the job if it fails. */
+nilas_status nl_chunk_job_push_take(nl_pipeline *pipeline, nl_chunk_job *job, nilas_error *err);
 void nl_chunk_job_free(void *arg);
 /* Takes in a survey's result, or places its failure, which is `status`. If the text was not UTF-8 but is
  * Windows-1252, it sets *start_over, and the file has been examined anew. */
@@ -58,9 +57,9 @@ nilas_status nl_chunk_job_absorb(nl_chunk_job *job, nilas_status status, bool *s
 /* Guesses from all the rows of a text file. `done_bytes` is the size of the files before it. */
 nilas_status nl_input_survey(const nl_input_files *files, nl_input_file *file, uint64_t done_bytes,
                              nilas_error *err);
-/* Adds to the guess of a CSV file's first rows the rows from about `offset` on. The rows between are taken to
- * be like the first, which the next pass puts to the test. */
-nilas_status nl_input_survey_rest(const nl_input_files *files, nl_input_file *file, uint64_t offset,
-                                  uint64_t done_bytes, nilas_error *err);
+/* Adds to the guess of a file's first rows the rows from about `offset` on. The rows between are taken to be
+ * like the first, which the next pass puts to the test. `row_offset` is 0, or where an earlier row begins. */
+nilas_status nl_input_survey_rest(const nl_input_files *files, nl_input_file *file, uint64_t row_offset,
+                                  uint64_t offset, uint64_t done_bytes, nilas_error *err);
 
 #endif

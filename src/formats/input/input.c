@@ -5,10 +5,12 @@
 #include "formats/input/fetch.h"
 #include "formats/input/layout.h"
 #include "formats/input/piece.h"
+#include "formats/input/repeat.h"
 
 struct nl_input {
     nl_input_files files;
     nl_input_layout layout;
+    nl_input_repeat repeat;
     bool laid_out; /* `layout` agrees with the guesses. */
     bool widened;
     bool surveyed_rest;
@@ -40,15 +42,16 @@ static nilas_status survey_after(nl_input *input, const nl_pass_fault *failure, 
 {
     nl_input_files *files = &input->files;
     nl_input_file *file = failure->file;
-    if (input->surveyed_rest || files->options.table || !file || file->format != NL_INPUT_CSV ||
-        file->surveyed)
+    if (input->surveyed_rest || files->options.table || !file || file->surveyed)
         return survey_all(input, err);
     input->surveyed_rest = true;
     input->laid_out = false;
     uint64_t done_bytes = 0;
     for (nl_input_file *at = files->list.items; at < files->list.items + files->list.len;
          done_bytes += at++->size) {
-        if (at == file) NL_TRY(nl_input_survey_rest(files, file, failure->fault.offset, done_bytes, err));
+        if (at == file)
+            NL_TRY(nl_input_survey_rest(files, file, failure->row_offset, failure->fault.offset, done_bytes,
+                                        err));
         if (at > file) NL_TRY(nl_input_survey(files, at, done_bytes, err));
     }
     return NILAS_OK;
@@ -122,6 +125,7 @@ static nilas_status finish_pass(void *arg, const nl_pass_fault *failure, nilas_e
         nl_input_blame(input->files.ctx, failure->file, failure->fault.offset, err);
         return NILAS_OK;
     }
+    nl_input_repeat_note(&input->repeat, &input->files, &input->layout, failure);
     NL_TRY(survey_after(input, failure, err));
     input->widened = true;
     return NILAS_OK;
@@ -129,9 +133,11 @@ static nilas_status finish_pass(void *arg, const nl_pass_fault *failure, nilas_e
 
 nilas_status nl_input_read(nl_input *input, nl_stream **out, nilas_error *err)
 {
+    if (!input->widened) nl_input_repeat_reset(&input->repeat);
     input->widened = false;
     NL_TRY(lay_out(input, err));
-    return nl_input_pass_open(&input->files, &input->layout, finish_pass, input, out, err);
+    nl_input_repeat_compare(&input->repeat, &input->files, &input->layout);
+    return nl_input_pass_open(&input->files, &input->layout, &input->repeat, finish_pass, input, out, err);
 }
 
 bool nl_input_widened(const nl_input *input)
@@ -139,9 +145,25 @@ bool nl_input_widened(const nl_input *input)
     return input->widened;
 }
 
+bool nl_input_may_widen(const nl_input *input)
+{
+    return !is_surveyed(&input->files);
+}
+
+bool nl_input_repeats(const nl_input *input, size_t column, uint64_t rows)
+{
+    return rows && rows == input->repeat.rows && input->repeat.columns[column].same;
+}
+
+void nl_input_skip_repeated(nl_input *input, size_t column)
+{
+    input->repeat.columns[column].skipped = true;
+}
+
 void nl_input_close(nl_input *input)
 {
     if (!input) return;
+    nl_input_repeat_reset(&input->repeat);
     nl_input_layout_reset(&input->layout);
     for (size_t i = 0; i < input->files.list.len; i++) {
         nl_input_file *file = &input->files.list.items[i];

@@ -26,11 +26,15 @@ void nl_input_layout_reset(nl_input_layout *layout);
  * from that replaces the failure. */
 typedef struct nl_pass_fault {
     nl_fault fault;
-    nl_input_file *file; /* NULL unless it lies in text. */
+    nl_input_file *file;  /* NULL unless it lies in text. */
+    uint64_t row_offset;  /* Where a row begins at or shortly before it; 0 if that is not known. */
+    uint64_t rows_before; /* That row, in all files. */
 } nl_pass_fault;
 typedef nilas_status (*nl_pass_finish_fn)(void *arg, const nl_pass_fault *failure, nilas_error *err);
+struct nl_input_repeat;
 nilas_status nl_input_pass_open(nl_input_files *files, const nl_input_layout *layout,
-                                nl_pass_finish_fn finish, void *arg, nl_stream **out, nilas_error *err);
+                                const struct nl_input_repeat *repeat, nl_pass_finish_fn finish, void *arg,
+                                nl_stream **out, nilas_error *err);
 
 /* pass.c: whether the last rows of a long CSV file contradict the guesses, so that a pass would be in vain.
  * It cuts into the file at a line that may be no row, so it is only a hint. */

@@ -3,7 +3,7 @@
 #include "arrow/cast.h"
 #include "formats/input/chunks.h"
 #include "formats/input/fetch.h"
-#include "formats/input/layout.h"
+#include "formats/input/repeat.h"
 #include "formats/parquet/reader.h"
 
 /* With its columns, such a chunk stays in a core's own cache. Of wider rows it would hold too few. */
@@ -16,16 +16,20 @@ typedef struct pass {
     nl_stream stream;
     nl_input_files *files;
     const nl_input_layout *layout;
+    const nl_input_repeat *repeat;
     nl_pass_finish_fn finish;
     void *arg;
 
     size_t started; /* Files; the last of them feeds `chunker` or `parquet`. */
     nl_chunker chunker;
+    nl_arena arena;
+    nl_conversion *short_plan; /* For the repeated rows of the chunker's file, or NULL. */
     nl_input_fetcher fetcher;
     nl_pipeline *pipeline;
     nl_stream *parquet;
     uint64_t parquet_rows;
     uint64_t done_bytes; /* Of the files whose rows are all out. */
+    uint64_t done_rows;
     nl_pass_fault failure;
 } pass;
 
@@ -164,8 +168,12 @@ static nilas_status next_of_text(pass *self, nl_column **out, nilas_error *err)
     void *popped = NULL;
     nilas_status status = nl_pipeline_pop(self->pipeline, &popped, err);
     nl_chunk_job *job = popped;
-    if (status == NILAS_INVALID) self->failure = (nl_pass_fault){job->fault, job->file};
+    if (status == NILAS_INVALID)
+        self->failure = (nl_pass_fault){job->fault, job->file, job->chunk.offset, self->done_rows};
     NL_CHECK(status);
+    if (job->plan != &plan_of(self, job->file)->columns &&
+        self->done_rows + job->batch->length > self->repeat->rows)
+        NL_CHECK(nl_fail(err, NILAS_IO, "%s changed while it was read", job->file->name));
     NL_CHECK(add_folder_columns(self, job->file, job->batch, err));
     NL_CHECK_ALLOC(nl_csv_tally_add(&job->file->tally, &job->tally));
     nl_ctx_progress(self->files->ctx, "loading", "bytes", self->done_bytes + job->position,
@@ -177,31 +185,54 @@ cleanup:
     return status;
 }
 
+static nilas_status push_chunk(pass *self, nilas_error *err)
+{
+    const nl_input_file *file = self->chunker.file;
+    nl_chunk_job *job = NULL;
+    NL_TRY(nl_chunker_next(&self->chunker, self->files, &plan_of(self, file)->columns, &job, err));
+    if (self->short_plan && (file != &self->files->list.items[self->repeat->file] ||
+                             job->chunk.offset + job->chunk.text.len <= self->repeat->offset))
+        job->plan = self->short_plan;
+    return nl_chunk_job_push_take(self->pipeline, job, err);
+}
+
+static nilas_status start_text(pass *self, nl_input_file *file, nilas_error *err)
+{
+    nl_input_files *files = self->files;
+    const nl_conversion *plan = &plan_of(self, file)->columns;
+    self->short_plan = NULL;
+    if (self->repeat->rows && file <= &files->list.items[self->repeat->file]) {
+        self->short_plan = NL_ARENA_NEW(&self->arena, nl_conversion, 1);
+        NL_TRY_ALLOC(self->short_plan &&
+                     nl_input_repeat_plan(self->repeat, plan, &self->arena, self->short_plan));
+        nl_input_repeat_tally(self->repeat, plan, &file->tally);
+    } else {
+        nl_csv_tally_reset(&file->tally);
+    }
+    size_t present = files->settings.ragged ? 0 : file->csv.width;
+    size_t absent = self->layout->schema.field_count - NL_MIN(present, self->layout->schema.field_count);
+    size_t bytes = nl_chunk_bytes(files->ctx, absent);
+    if (self->layout->schema.field_count <= NARROW_FIELDS) bytes = NL_MIN(bytes, NARROW_CHUNK_BYTES);
+    return nl_chunker_start(&self->chunker, files, file, bytes, err);
+}
+
 /* Fills the pipeline as far as the next Parquet file, and opens that once the pipeline is empty. */
 static nilas_status read_ahead(pass *self, nilas_error *err)
 {
     nl_input_files *files = self->files;
     while (!self->parquet && nl_pipeline_len(self->pipeline) < nl_chunk_window(files->ctx)) {
         if (self->chunker.bytes) {
-            NL_TRY(nl_chunker_push(&self->chunker, files, &plan_of(self, self->chunker.file)->columns,
-                                   self->pipeline, err));
+            NL_TRY(push_chunk(self, err));
             continue;
         }
         if (self->started == files->list.len) break;
         nl_input_file *file = &files->list.items[self->started];
         if (file->format == NL_INPUT_PARQUET && nl_pipeline_len(self->pipeline)) break;
         NL_TRY(nl_input_fetcher_wait(&self->fetcher, files, self->started++, err));
-        nl_csv_tally_reset(&file->tally);
-        if (file->format == NL_INPUT_PARQUET) {
+        if (file->format == NL_INPUT_PARQUET)
             NL_TRY(start_parquet(self, file, err));
-        } else if (file->format != NL_INPUT_EMPTY) {
-            size_t present = files->settings.ragged ? 0 : file->csv.width;
-            size_t absent =
-                self->layout->schema.field_count - NL_MIN(present, self->layout->schema.field_count);
-            size_t bytes = nl_chunk_bytes(files->ctx, absent);
-            if (self->layout->schema.field_count <= NARROW_FIELDS) bytes = NL_MIN(bytes, NARROW_CHUNK_BYTES);
-            NL_TRY(nl_chunker_start(&self->chunker, files, file, bytes, err));
-        }
+        else if (file->format != NL_INPUT_EMPTY)
+            NL_TRY(start_text(self, file, err));
     }
     return NILAS_OK;
 }
@@ -214,6 +245,7 @@ static nilas_status next_batch(pass *self, nl_column **out, nilas_error *err)
         if (!self->parquet && !nl_pipeline_len(self->pipeline)) return self->finish(self->arg, NULL, err);
         NL_TRY(self->parquet ? next_of_parquet(self, out, err) : next_of_text(self, out, err));
     }
+    self->done_rows += (*out)->length;
     return NILAS_OK;
 }
 
@@ -242,15 +274,17 @@ static nilas_status pass_next(nl_stream *stream, nl_column **out, nilas_error *e
 static void pass_close(nl_stream *stream)
 {
     stop((pass *)stream);
+    nl_arena_free(&((pass *)stream)->arena);
     free(stream);
 }
 
 nilas_status nl_input_pass_open(nl_input_files *files, const nl_input_layout *layout,
-                                nl_pass_finish_fn finish, void *arg, nl_stream **out, nilas_error *err)
+                                const nl_input_repeat *repeat, nl_pass_finish_fn finish, void *arg,
+                                nl_stream **out, nilas_error *err)
 {
     pass *self = malloc(sizeof *self);
     NL_TRY_ALLOC(self);
-    *self = (pass){{layout->schema.fields, pass_next, pass_close}, files, layout, finish, arg};
+    *self = (pass){{layout->schema.fields, pass_next, pass_close}, files, layout, repeat, finish, arg};
     self->pipeline = nl_pipeline_new(files->ctx);
     if (!self->pipeline) {
         free(self);

@@ -7,6 +7,7 @@
 #include "base/pool.h"
 #include "formats/parquet/convert.h"
 #include "formats/parquet/describe.h"
+#include "formats/parquet/remains.h"
 #include "formats/parquet/sizes.h"
 
 /* Less than this is faster copied than given a write of its own. */
@@ -25,6 +26,7 @@ typedef struct group {
     const nl_parquet_writer *writer;
     struct group *next;
     NL_VEC(nl_pq_rows) runs;
+    const nl_pq_old_group *old; /* The same rows in the remains, or NULL. */
     size_t rows;
     size_t bytes;
     share *shares;
@@ -38,6 +40,7 @@ struct nl_parquet_writer {
     nl_sink *sink;
     nl_parquet_options options;
     nl_pq_layout layout;
+    ptrdiff_t *old_leaves; /* As nl_pq_remains_pair() gives them. */
     group *gathering;
     group *oldest; /* Of those that are being encoded. */
     size_t encoding_count;
@@ -134,6 +137,11 @@ nilas_status nl_parquet_writer_open(nl_ctx *ctx, const nl_field *schema, const n
     NL_CHECK_ALLOC(lookups);
     for (size_t i = 0; i < chosen->lookup_count; i++) lookups[i] = chosen->lookups[i];
     chosen->lookups = lookups;
+    if (chosen->remains) {
+        NL_CHECK_ALLOC(writer->old_leaves = NL_ARENA_NEW(&writer->layout.arena, ptrdiff_t, leaf_count));
+        nl_pq_remains_pair(chosen->remains, schema, writer->old_leaves);
+        nl_pq_remains_note_file(chosen->remains, sink->location, schema);
+    }
     nl_buf_put_str(&writer->unsent, NL_PQ_MAGIC);
     NL_CHECK_ALLOC(writer->metrics && writer->bounds && !writer->unsent.failed);
     *out = writer;
@@ -147,9 +155,14 @@ static nilas_status encode_share(void *arg, nilas_error *err)
 {
     const share *part = arg;
     group *rows = part->group;
-    for (size_t i = part->first; i < part->end; i++)
-        NL_TRY(nl_pq_encode(rows->writer->layout.leaves.items[i], rows->runs.items, rows->runs.len,
-                            &rows->writer->options, &rows->chunks[i], err));
+    const nl_parquet_writer *writer = rows->writer;
+    for (size_t i = part->first; i < part->end; i++) {
+        if (rows->old && writer->old_leaves[i] >= 0)
+            NL_TRY(nl_pq_remains_read(rows->old, (size_t)writer->old_leaves[i], &rows->chunks[i], err));
+        else
+            NL_TRY(nl_pq_encode(writer->layout.leaves.items[i], rows->runs.items, rows->runs.len,
+                                &writer->options, &rows->chunks[i], err));
+    }
     if (atomic_fetch_sub(&rows->shares_left, 1) == 1) release_rows(rows);
     return NILAS_OK;
 }
@@ -204,6 +217,8 @@ static nilas_status send_group(nl_parquet_writer *writer, group *rows, nilas_err
 {
     int64_t offset = (int64_t)(writer->sink->size + writer->unsent.len);
     NL_TRY_ALLOC(place_indexes(rows, offset));
+    if (writer->options.remains)
+        nl_pq_remains_note_group(writer->options.remains, rows->chunks, rows->rows, offset);
     nl_pq_describe_group(&writer->described_groups, &writer->layout, rows->chunks, writer->options.codec,
                          (int64_t)rows->rows, offset);
     NL_TRY_ALLOC(!writer->described_groups.failed && NL_VEC_PUSH(&writer->offsets, offset));
@@ -280,15 +295,19 @@ nilas_status nl_parquet_write(nl_parquet_writer *writer, const nl_column *batch,
             NL_TRY_ALLOC(writer->gathering = calloc(1, sizeof(group) + leaf_count * sizeof(nl_pq_encoded)));
         group *rows = writer->gathering;
         rows->writer = writer;
-        count = NL_MIN(batch->length - start, options->group_rows - rows->rows);
-        count = NL_MIN(count, (options->group_bytes - rows->bytes) / row_bytes + 1);
+        size_t due = nl_parquet_remains_due(options->remains);
+        size_t room = due ? due
+                          : NL_MIN(options->group_rows - rows->rows,
+                                   (options->group_bytes - rows->bytes) / row_bytes + 1);
+        count = NL_MIN(batch->length - start, room);
+        if (due) rows->old = nl_pq_remains_advance(options->remains, count);
         NL_TRY_ALLOC(NL_VEC_RESERVE(&rows->runs, 1));
         rows->runs.items[rows->runs.len++] = (nl_pq_rows){nl_column_retain(batch), start, count};
         size_t bytes = count * row_bytes + leaf_count * COLUMN_OVERHEAD_BYTES;
         rows->rows += count;
         rows->bytes += bytes;
         writer->buffered_bytes += bytes;
-        if (rows->rows == options->group_rows || rows->bytes >= options->group_bytes)
+        if (due ? count == due : rows->rows == options->group_rows || rows->bytes >= options->group_bytes)
             NL_TRY(end_group(writer, err));
     }
     return NILAS_OK;
@@ -304,13 +323,24 @@ uint64_t nl_parquet_writer_size(const nl_parquet_writer *writer)
 static nilas_status send_all_groups(nl_parquet_writer *writer, nilas_error *err)
 {
     group *last = writer->gathering;
+    if (last && last->old)
+        return nl_fail(err, NILAS_IO, "%s: the rows end inside a row group that is copied",
+                       writer->sink->location);
     if (last && !writer->oldest && last->bytes < 2 * NL_PQ_JOB_BYTES) {
         NL_TRY(encode_share(&(share){last, 0, writer->layout.leaves.len}, err));
-        return send_group(writer, last, err);
+        NL_TRY(send_group(writer, last, err));
+        free_group(last);
+        writer->gathering = NULL;
     }
-    if (last) NL_TRY(start_encoding(writer, err));
+    if (writer->gathering) NL_TRY(start_encoding(writer, err));
     while (writer->oldest) NL_TRY(send_oldest(writer, err));
     return NILAS_OK;
+}
+
+nilas_status nl_parquet_writer_flush(nl_parquet_writer *writer, nilas_error *err)
+{
+    NL_TRY(send_all_groups(writer, err));
+    return send_unsent(writer, err);
 }
 
 static void complete_metrics(const nl_pq_node *leaf, const nl_pq_bounds *bounds, nl_parquet_metrics *metrics)

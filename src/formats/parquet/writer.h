@@ -21,6 +21,8 @@ typedef struct nl_parquet_lookup {
     int64_t distinct_count; /* The most that a row group is expected to hold, or 0. */
 } nl_parquet_lookup;
 
+typedef struct nl_parquet_remains nl_parquet_remains;
+
 typedef struct nl_parquet_options {
     nl_codec codec;
     int level;          /* 0 is the usual one: 1 for zstd. */
@@ -34,8 +36,9 @@ typedef struct nl_parquet_options {
     size_t short_page_bytes;          /* and likewise at this size, where that costs little compression. */
     const nl_parquet_lookup *lookups; /* Copied. */
     size_t lookup_count;
-    bool one_group_ahead; /* Else enough are encoded at once to keep all threads busy. */
-    size_t bloom_bytes;   /* The most that one Bloom filter takes. */
+    bool one_group_ahead;        /* Else enough are encoded at once to keep all threads busy. */
+    size_t bloom_bytes;          /* The most that one Bloom filter takes. */
+    nl_parquet_remains *remains; /* See remains.h; borrowed, or NULL. */
 } nl_parquet_options;
 
 /* zstd at level 1. */
@@ -73,6 +76,8 @@ nilas_status nl_parquet_writer_open(nl_ctx *ctx, const nl_field *schema, const n
 /* Retains `batch` until it is encoded. A null in a required field is NILAS_INVALID, from this call or a
  * later one. After any failure, only free the writer. */
 nilas_status nl_parquet_write(nl_parquet_writer *writer, const nl_column *batch, nilas_error *err);
+/* Hands all rows so far to the sink, in whole row groups. */
+nilas_status nl_parquet_writer_flush(nl_parquet_writer *writer, nilas_error *err);
 /* An estimate of the file's size if it were finished now. */
 uint64_t nl_parquet_writer_size(const nl_parquet_writer *writer);
 /* Flushes and writes the footer. `out` may be NULL. */

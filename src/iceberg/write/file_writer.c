@@ -2,6 +2,7 @@
 
 #include "arrow/bounds.h"
 #include "base/str.h"
+#include "formats/parquet/remains.h"
 #include "iceberg/spec/write_properties.h"
 #include "iceberg/write/lookups.h"
 #include "io/path.h"
@@ -114,6 +115,7 @@ static nilas_status start_file(nl_file_writer *writer, nilas_error *err)
     NL_TRY(nl_refuse_encrypted(target->metadata, err));
     NL_TRY(table_options(target->metadata, &options, err));
     options.one_group_ahead = writer->among_others;
+    options.remains = target->remains;
     /* Readers learn from equal, whole bounds that position deletes are about one file. */
     if (writer->model.content != NL_CONTENT_DATA) options.bound_bytes = INT32_MAX;
     if (writer->model.content != NL_CONTENT_POSITION_DELETES)
@@ -245,9 +247,28 @@ nilas_status nl_file_writer_finish(nl_file_writer *writer, nilas_error *err)
     return nl_writes_finish_soon_take(writer->target->writes, writer->puts, sink, err);
 }
 
+static nilas_status add_slice(nl_file_writer *writer, const nl_column *batch, size_t start, size_t count,
+                              nilas_error *err)
+{
+    nl_column *slice = nl_column_slice(batch, start, count);
+    NL_TRY_ALLOC(slice);
+    nilas_status status = nl_file_writer_add(writer, slice, err);
+    nl_column_release(slice);
+    return status;
+}
+
 nilas_status nl_file_writer_add(nl_file_writer *writer, const nl_column *batch, nilas_error *err)
 {
     if (!batch->length) return NILAS_OK;
+    size_t due = nl_parquet_remains_due(writer->target->remains);
+    if (due && due < batch->length) {
+        for (size_t start = 0, count = 0; start < batch->length; start += count) {
+            due = nl_parquet_remains_due(writer->target->remains);
+            count = due ? NL_MIN(due, batch->length - start) : batch->length - start;
+            NL_TRY(add_slice(writer, batch, start, count, err));
+        }
+        return NILAS_OK;
+    }
     if (!writer->parquet) NL_TRY(start_file(writer, err));
     nl_column *rows =
         writer->stored ? stored_part(batch, writer->schema, writer->stored) : nl_column_retain(batch);
@@ -256,9 +277,15 @@ nilas_status nl_file_writer_add(nl_file_writer *writer, const nl_column *batch, 
     nl_column_release(rows);
     NL_TRY(status);
     bool full =
-        writer->model.content == NL_CONTENT_DATA && !writer->one_file &&
+        writer->model.content == NL_CONTENT_DATA && !writer->one_file && due <= batch->length &&
         nl_parquet_writer_size(writer->parquet) >= (uint64_t)nl_target_file_bytes(writer->target->metadata);
     return full ? nl_file_writer_finish(writer, err) : NILAS_OK;
+}
+
+void nl_file_writer_leave_remains(nl_file_writer *writer)
+{
+    if (!writer->parquet || nl_parquet_writer_flush(writer->parquet, NULL) == NILAS_OK)
+        nl_parquet_remains_hold(writer->target->remains);
 }
 
 void nl_file_writer_free(nl_file_writer *writer)

@@ -12,6 +12,7 @@ typedef struct nl_write_target {
     const nl_metadata *metadata;
     nl_writes *writes;
     const char *folder; /* The table's; files go in its data/ folder, unless a property says otherwise. */
+    nl_parquet_remains *remains; /* Of an earlier try, and for a later one; or NULL. Not with partitions. */
 } nl_write_target;
 
 /* Set the first group of members, zero the rest, and end with nl_file_writer_free(). */
@@ -42,6 +43,8 @@ int64_t nl_target_file_bytes(const nl_metadata *metadata);
 char *nl_write_target_path(const nl_write_target *target, const char *stem, const char *ending);
 
 nilas_status nl_file_writer_add(nl_file_writer *writer, const nl_column *batch, nilas_error *err);
+/* When the rows have failed, and not the writer: keeps what it was given in the target's remains. */
+void nl_file_writer_leave_remains(nl_file_writer *writer);
 /* Ends the open file, if there is one. */
 nilas_status nl_file_writer_finish(nl_file_writer *writer, nilas_error *err);
 void nl_file_writer_free(nl_file_writer *writer);

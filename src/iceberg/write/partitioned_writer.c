@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "formats/batch_spool.h"
+#include "formats/parquet/remains.h"
 #include "iceberg/spec/transform.h"
 
 #define RECENT_COUNT 1024
@@ -286,15 +287,32 @@ cleanup:
     return status;
 }
 
-static nilas_status add_batch(void *arg, const nl_column *batch, nilas_error *err)
+static nilas_status add_batch(fanout *fan, const nl_column *batch, nilas_error *err)
 {
-    fanout *fan = arg;
     NL_TRY(nl_ctx_check(fan->target->ctx, err));
     if (!batch->length) return NILAS_OK;
     if (fan->spec->field_count) return add_partitioned(fan, batch, err);
     uint32_t only = 0;
     NL_TRY(find_partition(fan, nl_view_str(""), NULL, &only, err));
     return nl_file_writer_add(&partition_at(fan, only)->writer, batch, err);
+}
+
+static nilas_status add_all(fanout *fan, nl_stream *rows, nilas_error *err)
+{
+    nl_parquet_remains *remains = fan->target->remains;
+    for (;;) {
+        nl_column *batch = NULL;
+        nilas_status status = nl_stream_next(rows, &batch, err);
+        if (status == NILAS_INVALID && remains && fan->partitions.len)
+            nl_file_writer_leave_remains(&partition_at(fan, 0)->writer);
+        NL_TRY(status);
+        if (!batch) break;
+        status = add_batch(fan, batch, err);
+        nl_column_release(batch);
+        NL_TRY(status);
+    }
+    return nl_parquet_remains_due(remains) ? nl_fail(err, NILAS_IO, "the input changed while it was read")
+                                           : NILAS_OK;
 }
 
 static nilas_status finish_partition(void *arg, size_t index, nilas_error *err)
@@ -326,7 +344,7 @@ nilas_status nl_write_rows(const nl_write_target *target, nl_stream *rows, const
                   .schema = rows->schema,
                   .stem = stem ? stem : drawn,
                   .rewrites = stem != NULL};
-    NL_CHECK(nl_stream_each(rows, add_batch, &fan, err));
+    NL_CHECK(add_all(&fan, rows, err));
     /* The writers of large partitions need the memory that the waiting rows take. */
     if (fan.spool) NL_CHECK(spool_waiting(&fan, err));
     NL_CHECK(nl_parallel_for(target->ctx, fan.partitions.len, finish_partition, &fan, err));

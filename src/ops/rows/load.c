@@ -12,6 +12,7 @@
 #include "ops/rows/fit.h"
 #include "ops/rows/retype.h"
 #include "ops/rows/row_edit.h"
+#include "ops/rows/salvage.h"
 #include "ops/rows/shape.h"
 #include "ops/rows/upsert.h"
 
@@ -231,7 +232,8 @@ static nilas_status report_dry_run(const load_job *job, nl_stream *rows, nilas_e
     return NILAS_OK;
 }
 
-static nilas_status write_files(load_job *job, nl_writes *writes, nl_stream *rows, nilas_error *err)
+static nilas_status write_files(load_job *job, nl_writes *writes, nl_stream *rows, nl_salvage *salvage,
+                                nilas_error *err)
 {
     nl_stream *winners = NULL;
     nl_fitted fitted = nl_fit_stream(rows, job->columns, job->written_for->schema->root);
@@ -239,6 +241,8 @@ static nilas_status write_files(load_job *job, nl_writes *writes, nl_stream *row
     if (job->options.mode == NL_LOAD_UPSERT && !winners) return NILAS_OK;
     nl_stream *final = winners ? winners : &fitted.stream;
     nl_write_target target = {job->ctx, job->written_for, writes, job->folder};
+    if (salvage && !winners && !job->options.dry_run)
+        NL_TRY(nl_salvage_apply(salvage, rows, job->columns, &target, err));
     nilas_status status = job->options.dry_run ? report_dry_run(job, final, err)
                                                : nl_write_rows(&target, final, NULL, &job->files, err);
     nl_stream_close(winners);
@@ -267,8 +271,9 @@ static nilas_status load_existing(nl_txn *txn, const char *table, nl_metadata **
     return nl_fail(err, NILAS_EXISTS, "%s is a %s, not a table", table, nl_entry_kind_name(entry.kind));
 }
 
-/* `typed_for_table`: the rows have the table's types, but where another was asked for or is needed. */
-static nilas_status load_rows(nl_txn *txn, const char *table, nl_stream *rows, bool typed_for_table,
+/* With `salvage`, the rows are a pass over its input. They then have the table's types, but where another was
+ * asked for or is needed. */
+static nilas_status load_rows(nl_txn *txn, const char *table, nl_stream *rows, nl_salvage *salvage,
                               const nl_load_options *options, nl_change_result *result, nilas_error *err)
 {
     nilas_status status = NILAS_OK;
@@ -280,12 +285,12 @@ static nilas_status load_rows(nl_txn *txn, const char *table, nl_stream *rows, b
     job->result = result;
     NL_CHECK(nl_load_options_check(&job->options, err));
     NL_CHECK(load_existing(txn, table, &base, err));
-    if (base) NL_CHECK(nl_retype_for(txn, table, rows, typed_for_table, &job->options, &base, &again, err));
+    if (base) NL_CHECK(nl_retype_for(txn, table, rows, salvage != NULL, &job->options, &base, &again, err));
     if (again) rows = again;
     mark = nl_writes_count(nl_txn_writes(txn));
     NL_CHECK(nl_txn_table_folder(txn, table, &job->folder, err));
     NL_CHECK(shape(job, base, rows->schema, err));
-    NL_CHECK(write_files(job, nl_txn_writes(txn), rows, err));
+    NL_CHECK(write_files(job, nl_txn_writes(txn), rows, again ? NULL : salvage, err));
     if (job->options.dry_run) goto cleanup;
     mention_missing_columns(job);
     if (job->reshapes) nl_mention_case_twins(job->ctx, table, job->written_for->schema->root);
@@ -306,7 +311,7 @@ nilas_status nl_load_stream(nl_txn *txn, const char *table, nl_stream *rows, con
     if (options && options->envelope)
         return nl_fail(err, NILAS_INVALID,
                        NL_OPTION("envelope") " reads events from files, and not from an Arrow stream");
-    return load_rows(txn, table, rows, false, options, result, err);
+    return load_rows(txn, table, rows, NULL, options, result, err);
 }
 
 /* Tells the reader of events what it must know of the table. The caller frees `key`. */
@@ -338,6 +343,7 @@ nilas_status nl_load_files(nl_txn *txn, const char *table, const char *const *fi
     nilas_status status = NILAS_OK;
     nl_metadata *base = NULL;
     nl_input *input = NULL;
+    nl_salvage salvage = {0};
     nl_names excluded = {0};
     nl_names key = {0};
     nl_event_options events;
@@ -366,14 +372,17 @@ nilas_status nl_load_files(nl_txn *txn, const char *table, const char *const *fi
                 (nl_change_result){.snapshot_id = base && base->current ? base->current->id : NL_NO_SNAPSHOT};
         goto cleanup;
     }
+    salvage.input = input;
     do {
         nl_stream *rows = NULL;
+        nl_salvage_turn(&salvage);
         status = nl_input_read(input, &rows, err);
-        if (status == NILAS_OK) status = load_rows(txn, table, rows, true, &load, result, err);
+        if (status == NILAS_OK) status = load_rows(txn, table, rows, &salvage, &load, result, err);
         nl_stream_close(rows);
     } while (status != NILAS_OK && nl_input_widened(input));
     if (status == NILAS_INVALID) nl_name_input(err, files, file_count);
 cleanup:
+    nl_salvage_free(&salvage);
     nl_input_close(input);
     nl_field_free(offer.schema);
     nl_names_free(&excluded);
