@@ -1,5 +1,6 @@
 #include "base/block.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -102,4 +103,13 @@ void nl_block_free(void *block, size_t size)
     }
     atomic_fetch_sub(&kept_bytes, size);
     munmap(block, size);
+}
+
+void nl_blocks_trim(void)
+{
+    for (size_t size = (size_t)1 << SMALLEST_BITS; slots_for(size); size = round_size(size + 1))
+        for (void *block; (block = take(size));) munmap(block, size);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }

@@ -8,6 +8,8 @@
 #include "io/local.h"
 
 #define SCRATCH_NAME "a scratch file (TMPDIR chooses its folder)"
+/* Passes sooner over the stretches that do not compress. */
+#define HASTY_LEVEL (-7)
 
 typedef struct item {
     nl_column *batch; /* NULL when it is in the file. */
@@ -86,7 +88,7 @@ static nilas_status store(nl_batch_spool *spool, const nl_column *batch, item *o
     NL_CHECK_ALLOC(nl_buf_reserve(&plain, nl_column_size(batch) + 1));
     put_column(&plain, batch);
     NL_CHECK_ALLOC(!plain.failed);
-    NL_CHECK(nl_codec_compress(codec_for(plain.len), 0, nl_buf_view(&plain), &stored, err));
+    NL_CHECK(nl_codec_compress(codec_for(plain.len), HASTY_LEVEL, nl_buf_view(&plain), &stored, err));
     pthread_mutex_lock(&spool->lock);
     if (spool->fd < 0) status = nl_local_scratch(&spool->fd, err);
     int fd = spool->fd;

@@ -134,12 +134,12 @@ static bool encode_brotli(int level, nl_view input, nl_buf *out)
     return true;
 }
 
-static bool encode_lz4_block(nl_view input, nl_buf *out)
+static bool encode_lz4_block(int level, nl_view input, nl_buf *out)
 {
     int bound = LZ4_compressBound((int)input.len);
     if (!nl_buf_reserve(out, (size_t)bound)) return false;
-    int size =
-        LZ4_compress_default((const char *)input.data, (char *)out->data + out->len, (int)input.len, bound);
+    int size = LZ4_compress_fast((const char *)input.data, (char *)out->data + out->len, (int)input.len,
+                                 bound, 1 - NL_MAX(NL_MIN(level, 0), -100));
     out->len += (size_t)size;
     return size > 0;
 }
@@ -170,7 +170,7 @@ nilas_status nl_codec_compress(nl_codec codec, int level, nl_view input, nl_buf 
     case NL_CODEC_GZIP:
     case NL_CODEC_DEFLATE: ok = encode_deflate(state, codec == NL_CODEC_GZIP, level, input, out); break;
     case NL_CODEC_BROTLI: ok = encode_brotli(level, input, out); break;
-    case NL_CODEC_LZ4_RAW: ok = encode_lz4_block(input, out); break;
+    case NL_CODEC_LZ4_RAW: ok = encode_lz4_block(level, input, out); break;
     case NL_CODEC_LZ4_FRAME: ok = encode_lz4_frame(input, out); break;
     case NL_CODEC_LZ4_HADOOP: return nl_fail(err, NILAS_UNSUPPORTED, "Hadoop's LZ4 framing is not written");
     }
