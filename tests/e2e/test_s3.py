@@ -457,7 +457,7 @@ def test_every_upload_has_a_checksum_and_parts_are_equal(nilas, relay, via, larg
     uploads = [r for r in relay.seen if r.method == "PUT"]
     assert all(base64.b64decode(r.headers["content-md5"]) == hashlib.md5(r.body).digest() for r in uploads)
     parts = sorted((r.target, len(r.body)) for r in uploads if "partNumber" in r.target)
-    assert {size for _, size in parts[:-1]} == {8 << 20}
+    assert {size for _, size in parts[:-1]} == {5 << 20}
 
 
 def test_the_folder_shows_main_and_a_run_of_commits_reads_no_hint(nilas, s3, relay, via):

@@ -148,7 +148,14 @@ def test_an_upload_that_fails_in_the_background_fails_the_load(nilas, s3, storag
     assert not [file for file in s3.list(storage) if "/tables/" in file]
 
 
-@pytest.mark.parametrize("refused", ["-deletes-", "-m0.avro", "/snap-", ".metadata.json"])
+def test_a_load_sends_its_data_and_its_manifests_together(nilas, watch):
+    watch.together(r"PUT .*\.(parquet|avro)", 3)
+    nilas("load", "db.t", "-", input=csv(range(9), "a"), env=watch.env)
+    assert all(opened.is_set() for _, _, opened in watch.gates.values())
+    assert nilas.count("db.t") == 9
+
+
+@pytest.mark.parametrize("refused", ["-00000.parquet", "-deletes-", "-m0.avro", "/snap-", ".metadata.json"])
 def test_no_commit_is_made_while_one_of_its_files_is_missing(nilas, s3, storage, watch, refused):
     nilas.load(
         "db.t", csv([*range(4), *range(FILES, FILES + 4)], "old"), "--partition-by", "part", "--key", "id"

@@ -13,6 +13,7 @@ typedef struct nl_write_target {
     nl_writes *writes;
     const char *folder; /* The table's; files go in its data/ folder, unless a property says otherwise. */
     nl_parquet_remains *remains; /* Of an earlier try, and for a later one; or NULL. Not with partitions. */
+    nl_puts *puts; /* If set, nl_write_rows() leaves its last uploads there, for the caller to wait for. */
 } nl_write_target;
 
 /* Set the first group of members, zero the rest, and end with nl_file_writer_free(). */

@@ -1,5 +1,6 @@
 #include "iceberg/write/partitioned_writer.h"
 
+#include "base/block.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/map.h"
@@ -34,6 +35,9 @@ typedef struct fanout {
     NL_VEC(nl_column *) waiting; /* Each has its rows grouped by partition. */
     NL_VEC(uint32_t) places;     /* For each partition; 0 except while a batch is grouped. */
     size_t waiting_bytes;
+    uint64_t rows;
+    uint64_t first_rows; /* Of those, the first partition's. */
+    bool first_waits;    /* Like the others, from now on. */
     nl_batch_spool *spool;
     nl_puts puts;
 } fanout;
@@ -59,7 +63,7 @@ static partition *new_partition(fanout *fan, const nl_value *values)
         (nl_file_writer){.target = fan->target,
                          .schema = fan->schema,
                          .stem = stem,
-                         .puts = &fan->puts,
+                         .puts = fan->target->puts ? fan->target->puts : &fan->puts,
                          .model = {.spec_id = fan->spec->id, .partition = kept, .partition_count = count}};
     return part;
 }
@@ -234,10 +238,12 @@ static nilas_status spool_waiting(fanout *fan, nilas_error *err)
     NL_TRY_ALLOC(fan->spool);
     NL_TRY(nl_parallel_for(fan->target->ctx, fan->partitions.len, spool_partition, fan, err));
     drop_waiting(fan);
+    /* Its writer would hold a row group's worth of scraps, to spare the spool little. */
+    fan->first_waits |= fan->first_rows < fan->rows / 8;
     return NILAS_OK;
 }
 
-/* A counting sort. Fills `rows` with those of the first partition, of which there are *out_first, and then
+/* A counting sort. Fills `rows` with the *out_first that go straight to the first partition's file, and then
  * with the others, whose runs it notes as those of the next waiting batch. False when memory ran out. */
 static bool group_rows(fanout *fan, const uint32_t *owners, size_t count, uint32_t *rows, size_t *out_first)
 {
@@ -246,9 +252,9 @@ static bool group_rows(fanout *fan, const uint32_t *owners, size_t count, uint32
     uint32_t *places = fan->places.items;
     size_t met = 0; /* `rows` lists the partitions at first. */
     for (size_t row = 0; row < count; row++)
-        if (!places[owners[row]]++ && owners[row]) rows[met++] = owners[row];
-    uint32_t first = places[0];
-    places[0] = 0;
+        if (!places[owners[row]]++ && (owners[row] || fan->first_waits)) rows[met++] = owners[row];
+    uint32_t first = fan->first_waits ? 0 : places[0];
+    places[0] -= first;
     for (uint32_t i = 0, start = 0; i < met; i++) {
         run next = {(uint32_t)fan->waiting.len, start, places[rows[i]]};
         if (!NL_VEC_PUSH(&partition_at(fan, rows[i])->runs, next)) return false;
@@ -273,6 +279,8 @@ static nilas_status add_partitioned(fanout *fan, const nl_column *batch, nilas_e
     uint32_t *rows = owners + batch->length;
     NL_CHECK(find_owners(fan, batch, owners, err));
     NL_CHECK_ALLOC(group_rows(fan, owners, batch->length, rows, &first_count));
+    fan->rows += batch->length;
+    fan->first_rows += first_count;
     NL_CHECK_ALLOC(first = nl_column_select(batch, rows, first_count));
     NL_CHECK(nl_file_writer_add(&partition_at(fan, 0)->writer, first, err));
     if (first_count == batch->length) goto cleanup;
@@ -346,7 +354,10 @@ nilas_status nl_write_rows(const nl_write_target *target, nl_stream *rows, const
                   .rewrites = stem != NULL};
     NL_CHECK(add_all(&fan, rows, err));
     /* The writers of large partitions need the memory that the waiting rows take. */
-    if (fan.spool) NL_CHECK(spool_waiting(&fan, err));
+    if (fan.spool) {
+        NL_CHECK(spool_waiting(&fan, err));
+        nl_blocks_trim();
+    }
     NL_CHECK(nl_parallel_for(target->ctx, fan.partitions.len, finish_partition, &fan, err));
     NL_CHECK(nl_writes_put_waiting(&fan.puts, err));
 cleanup:

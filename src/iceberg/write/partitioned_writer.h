@@ -1,9 +1,9 @@
 /* Rows into data files of a table's default partition spec.
  *
- * The first partition met is written as its rows arrive. Rows of the others are sorted by partition and set
- * aside, on disk once they pass the memory budget, and are written at the end on all cores. So each
- * partition gets as few files as its size allows, and memory does not depend on how many there are.
- * Within a partition, rows keep their order. */
+ * The first partition met is written as its rows arrive, unless it proves to have few of them. Rows of the
+ * others are sorted by partition and set aside, on disk once they pass the memory budget, and are written at
+ * the end on all cores. So each partition gets as few files as its size allows, and memory does not depend on
+ * how many there are. Within a partition, rows keep their order. */
 #ifndef NL_ICEBERG_WRITE_PARTITIONED_WRITER_H
 #define NL_ICEBERG_WRITE_PARTITIONED_WRITER_H
 

@@ -13,8 +13,8 @@
  * 1. Nothing is visible until the last request succeeds, and then it is durable.
  * 2. A part is sent only when more bytes follow it, or at the finish. So none is empty, and all but the last
  *    are full.
- * 3. At most PARTS_AT_ONCE parts are in flight. They are collected in order, so `receipts` lists them as S3
- *    requires.
+ * 3. At most `waiting.threads` parts are in flight. They are collected in order, so `receipts` lists them as
+ * S3 requires.
  * 4. An upload is aborted only after its parts have stopped, so that none arrives later and stays.
  * 5. The object carries `write_id`, so a retry that meets its own earlier success counts as one. */
 #include <stdio.h>
@@ -30,13 +30,15 @@
 #include "io/xml.h"
 
 #define FIRST_PART_BYTES ((size_t)8 << 20)
+/* The least that S3 takes. A commit waits for its files, whose uploads so start and end sooner. */
+#define NEW_FILE_PART_BYTES ((size_t)5 << 20)
 /* Some stores, such as R2, take only parts of one size. Only an object that would not fit in S3's 10,000
- * parts otherwise, past 62 GiB, has larger ones; they then double until they can hold its largest object. */
+ * parts otherwise, past 62 GiB or a new file's 39, has larger ones; they then double again and again. */
 #define PARTS_OF_ONE_SIZE 8000
 #define PARTS_PER_DOUBLING 100
 #define MAX_DOUBLINGS 9
 #define MAX_PARTS 10000
-#define PARTS_AT_ONCE 4
+#define BYTES_AT_ONCE ((size_t)32 << 20)
 #define CHECKSUM_TEXT_SIZE 25
 #define WRITE_ID_HEADER "x-amz-meta-nilas-write"
 
@@ -44,6 +46,7 @@ typedef struct s3_sink {
     nl_sink sink;
     nl_s3_object object;
     bool must_be_new;
+    size_t first_part_bytes;
     char write_id[NL_UUID_TEXT_SIZE]; /* Tells our object from another's when a reply was lost. */
     nl_buf pending;
     char *upload_query; /* "uploadId=...", while an upload of parts is open. */
@@ -147,8 +150,8 @@ static nilas_status push_part(s3_sink *to, nilas_error *err)
     }
     if (to->part_count == MAX_PARTS)
         return nl_fail(err, NILAS_INVALID, "%s is too large for S3", to->sink.location);
-    if (nl_pipeline_len(to->parts) == PARTS_AT_ONCE) NL_TRY(collect_part(to, err));
-    NL_ASSERT(to->pending.len && nl_pipeline_len(to->parts) < PARTS_AT_ONCE);
+    if (nl_pipeline_len(to->parts) == (size_t)to->waiting.threads) NL_TRY(collect_part(to, err));
+    NL_ASSERT(to->pending.len && nl_pipeline_len(to->parts) < (size_t)to->waiting.threads);
     part *one = calloc(1, sizeof *one);
     NL_TRY_ALLOC(one);
     *one = (part){to, ++to->part_count, to->pending};
@@ -158,22 +161,24 @@ static nilas_status push_part(s3_sink *to, nilas_error *err)
     return status;
 }
 
-static size_t part_bytes(int index)
+static size_t part_bytes(const s3_sink *to)
 {
+    int index = to->part_count;
     int doublings = index < PARTS_OF_ONE_SIZE ? 0 : (index - PARTS_OF_ONE_SIZE) / PARTS_PER_DOUBLING + 1;
-    return FIRST_PART_BYTES << NL_MIN(doublings, MAX_DOUBLINGS);
+    return to->first_part_bytes << NL_MIN(doublings, MAX_DOUBLINGS);
 }
 
 static nilas_status s3_write(nl_sink *sink, const void *data, size_t len, nilas_error *err)
 {
     s3_sink *to = (s3_sink *)sink;
     for (nl_cursor rest = nl_cursor_of(nl_view_of(data, len)); nl_cursor_left(&rest);) {
-        size_t room = part_bytes(to->part_count) - to->pending.len;
+        size_t room = part_bytes(to) - to->pending.len;
         if (!room) {
             NL_TRY(push_part(to, err));
             continue;
         }
-        if (to->parts) NL_TRY_ALLOC(nl_buf_reserve(&to->pending, room));
+        if (to->parts || to->pending.len + len > to->first_part_bytes / 8)
+            NL_TRY_ALLOC(nl_buf_reserve(&to->pending, room));
         nl_buf_put_view(&to->pending, nl_cursor_bytes(&rest, NL_MIN(room, nl_cursor_left(&rest))));
         NL_TRY_ALLOC(!to->pending.failed);
     }
@@ -283,7 +288,8 @@ nilas_status nl_s3_create(nl_ctx *ctx, const char *location, nl_create_mode mode
     }
     to->sink = (nl_sink){to->object.location, 0, s3_write, s3_finish, s3_close};
     to->must_be_new = mode == NL_CREATE_NEW;
-    to->waiting.threads = PARTS_AT_ONCE;
+    to->first_part_bytes = to->must_be_new ? NEW_FILE_PART_BYTES : FIRST_PART_BYTES;
+    to->waiting.threads = (int)(BYTES_AT_ONCE / to->first_part_bytes);
     nl_uuid_random(to->write_id);
     *out = &to->sink;
     return NILAS_OK;

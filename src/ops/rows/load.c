@@ -31,6 +31,7 @@ typedef struct load_job {
     bool reshapes;
     nl_metadata *written_for;
     nl_data_files files;
+    nl_puts uploads; /* Of those. They go on while the plan first runs, which never reads them. */
     nl_change_feed feed;
     nl_change_result *result;
 } load_job;
@@ -68,6 +69,7 @@ static void free_job(void *arg)
 {
     load_job *job = arg;
     if (!job) return;
+    nl_puts_free(&job->uploads);
     nl_feed_free(&job->feed);
     nl_data_files_free(&job->files);
     nl_metadata_release(job->written_for);
@@ -156,8 +158,10 @@ static nilas_status plan_load(void *arg, nl_metadata *base, nl_writes *writes, j
                                  .remove_all = options->mode == NL_LOAD_OVERWRITE,
                                  .wap_id = options->wap_id,
                                  .summary = job->summary};
-    status = nl_row_edit_finish(&edit, change, updates, job->result, err);
+    NL_CHECK(nl_row_edit_finish(&edit, change, updates, job->result, err));
+    status = nl_writes_put_waiting(&job->uploads, err);
 cleanup:
+    nl_puts_free(&job->uploads);
     nl_row_edit_free(&edit);
     nl_steps_end(&steps);
     return status;
@@ -240,7 +244,7 @@ static nilas_status write_files(load_job *job, nl_writes *writes, nl_stream *row
     if (job->options.mode == NL_LOAD_UPSERT) NL_TRY(start_upsert(job, rows, &winners, err));
     if (job->options.mode == NL_LOAD_UPSERT && !winners) return NILAS_OK;
     nl_stream *final = winners ? winners : &fitted.stream;
-    nl_write_target target = {job->ctx, job->written_for, writes, job->folder};
+    nl_write_target target = {job->ctx, job->written_for, writes, job->folder, .puts = &job->uploads};
     if (salvage && !winners && !job->options.dry_run)
         NL_TRY(nl_salvage_apply(salvage, rows, job->columns, &target, err));
     nilas_status status = job->options.dry_run ? report_dry_run(job, final, err)
@@ -298,10 +302,10 @@ static nilas_status load_rows(nl_txn *txn, const char *table, nl_stream *rows, n
     status = nl_txn_change_table(txn, table, plan_load, job, free_job, err);
     job = NULL;
 cleanup:
+    free_job(job);
     if (status != NILAS_OK) nl_writes_undo(nl_txn_writes(txn), mark);
     nl_stream_close(again);
     nl_metadata_release(base);
-    free_job(job);
     return status;
 }
 
