@@ -15,6 +15,8 @@
 /* With a field id after it: that column of whole numbers lives on, with its values, in a new one of its name
  * whose type has fractions. */
 #define NL_RETYPED_PROPERTY "nilas.retyped."
+/* The same for a column that had no value, and gave way to one of any type. */
+#define NL_REPLACED_PROPERTY "nilas.replaced."
 /* With a field id after it, the table property that says: this is a string only for want of a value. A string
  * that the user declared must not turn into numbers, which would cost later codes their leading zeros. */
 #define NL_UNTYPED_PROPERTY "nilas.untyped."

@@ -4,15 +4,11 @@
 
 #include "iceberg/spec/own_properties.h"
 
-const char *nl_retyped_key(int32_t id, char out[NL_RETYPED_KEY_SIZE])
-{
-    (void)snprintf(out, NL_RETYPED_KEY_SIZE, NL_RETYPED_PROPERTY "%d", id);
-    return out;
-}
-
 bool nl_was_retyped(const nl_metadata *table, int32_t id)
 {
-    return nl_metadata_property(table, nl_retyped_key(id, (char[NL_RETYPED_KEY_SIZE]){0}), NULL) != NULL;
+    char key[32];
+    (void)snprintf(key, sizeof key, NL_RETYPED_PROPERTY "%d", id);
+    return nl_metadata_property(table, key, NULL) != NULL;
 }
 
 /* In the earliest schema that has it. */

@@ -5,8 +5,6 @@
 
 #include "iceberg/spec/metadata.h"
 
-#define NL_RETYPED_KEY_SIZE 32
-
 /* Whether whole numbers of `from` can become values of `to`. */
 static inline bool nl_takes_fractions(const nl_field *from, const nl_field *to)
 {
@@ -14,8 +12,6 @@ static inline bool nl_takes_fractions(const nl_field *from, const nl_field *to)
            (to->kind == NL_DOUBLE || to->kind == NL_DECIMAL);
 }
 
-/* The table property that marks the column `id`. Returns `out`. */
-const char *nl_retyped_key(int32_t id, char out[NL_RETYPED_KEY_SIZE]);
 bool nl_was_retyped(const nl_metadata *table, int32_t id);
 /* The member of the struct `now` that is the heir of `old`, under any name; or NULL. `table` is a version
  * from after the change. */

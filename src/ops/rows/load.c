@@ -7,6 +7,7 @@
 #include "iceberg/scan/narrow_dates.h"
 #include "iceberg/spec/write_properties.h"
 #include "iceberg/update/change_ids.h"
+#include "iceberg/write/late_files.h"
 #include "iceberg/write/partitioned_writer.h"
 #include "ops/rows/compact.h"
 #include "ops/rows/fit.h"
@@ -31,7 +32,7 @@ typedef struct load_job {
     bool reshapes;
     nl_metadata *written_for;
     nl_data_files files;
-    nl_puts uploads; /* Of those. They go on while the plan first runs, which never reads them. */
+    nl_puts uploads; /* Of those. They go on while the plan first runs. */
     nl_change_feed feed;
     nl_change_result *result;
 } load_job;
@@ -153,6 +154,11 @@ static nilas_status plan_load(void *arg, nl_metadata *base, nl_writes *writes, j
     edit.copies_on_write = nl_copies_on_write(steps.table, NL_MERGE_MODE_PROPERTY);
     if (options->mode == NL_LOAD_UPSERT) NL_CHECK(upsert(job, &edit, updates, err));
     NL_CHECK_ALLOC(nl_data_files_add_all(&edit.added, &job->files));
+    if (nl_may_have_late_files(steps.table) &&
+        !nl_field_equal(steps.table->schema->root, job->written_for->schema->root)) {
+        NL_CHECK(nl_writes_put_waiting(&job->uploads, err));
+        NL_CHECK(nl_refuse_late_files(job->ctx, steps.table, &edit.added, err));
+    }
     nl_snapshot_change change = {.operation =
                                      options->mode == NL_LOAD_APPEND ? NL_OP_APPEND : NL_OP_OVERWRITE,
                                  .remove_all = options->mode == NL_LOAD_OVERWRITE,

@@ -252,8 +252,9 @@ static nilas_status replace_columns(const retype_job *job, nl_steps *steps, bool
         if (is_untyped(table, field))
             NL_CHECK(
                 nl_updates_set_property(steps->step, untyped_key(field->id, (char[KEY_SIZE]){0}), NULL, err));
-        const char *key = nl_retyped_key(field->id, (char[NL_RETYPED_KEY_SIZE]){0});
-        if (rewrites) NL_CHECK(nl_updates_set_property(steps->step, key, "true", err));
+        char key[KEY_SIZE];
+        snprintf(key, sizeof key, "%s%d", rewrites ? NL_RETYPED_PROPERTY : NL_REPLACED_PROPERTY, field->id);
+        NL_CHECK(nl_updates_set_property(steps->step, key, "true", err));
         nl_field *fresh = nl_field_copy(one->type);
         NL_CHECK_ALLOC(fresh);
         nl_shape_make_storable(fresh, table->format_version);
@@ -447,16 +448,16 @@ static nilas_status follow_move(nl_ctx *ctx, const nl_metadata *base, const char
 {
     nilas_status status = NILAS_OK;
     nl_metadata *next = NULL;
-    const nl_schema *old = nl_schema_before_retyping(base, goal);
-    if (!old) return NILAS_OK;
-    nl_field *before = nl_field_copy(base->schema->root);
-    NL_TRY_ALLOC(before);
-    nl_retyped_each(base, old->root, before, put_back, before);
+    nl_field *before = NULL;
+    if (!nl_schema_before_retyping(base, goal)) return NILAS_OK;
     NL_CHECK(nl_metadata_update(base, NULL, updates, &next, err));
     /* Other updates may have moved it on, or brought the old column back. */
     const nl_snapshot *head = nl_metadata_head(next, branch);
-    if (head && head->id == goal->id && next->schema->id == base->schema->id)
-        status = rewrite(&(nl_write_target){ctx, next, writes, next->folder}, branch, before, updates, err);
+    const nl_schema *old = head && head->id == goal->id ? nl_schema_before_retyping(next, head) : NULL;
+    if (!old) goto cleanup;
+    NL_CHECK_ALLOC(before = nl_field_copy(next->schema->root));
+    nl_retyped_each(next, old->root, before, put_back, before);
+    status = rewrite(&(nl_write_target){ctx, next, writes, next->folder}, branch, before, updates, err);
 cleanup:
     nl_metadata_release(next);
     nl_field_free(before);

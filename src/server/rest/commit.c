@@ -5,6 +5,7 @@
 #include "iceberg/scan/reachable_files.h"
 #include "iceberg/update/update.h"
 #include "iceberg/update/view.h"
+#include "iceberg/write/late_files.h"
 #include "io/local.h"
 #include "io/path.h"
 #include "ops/rows/compact.h"
@@ -73,10 +74,14 @@ static nilas_status check_outcome(const change *wanted, const nl_metadata *base,
                        has_item(updates, "action", "set-location"));
     if (base)
         NL_TRY(nl_erasure_was_recent(request->server->catalog, base->uuid, NL_GC_GRACE_MS, &is_erased, err));
-    if (!is_guarded && !is_erased) return NILAS_OK;
+    bool is_retyped = base && nl_may_have_late_files(base);
+    if (!is_guarded && !is_erased && !is_retyped) return NILAS_OK;
     NL_TRY(nl_metadata_update(base, NULL, updates, &next, err));
     nilas_status status = is_guarded ? nl_guard_files(request, base, next, err) : NILAS_OK;
     if (status == NILAS_OK && is_erased) status = check_after_erasure(wanted, base, next, err);
+    for (size_t i = 0; status == NILAS_OK && is_retyped && i < next->snapshot_count; i++)
+        if (!nl_metadata_snapshot(base, next->snapshots[i].id))
+            status = nl_refuse_late_snapshot(&request->server->confined, next, &next->snapshots[i], err);
     nl_metadata_release(next);
     return status;
 }
@@ -103,8 +108,8 @@ static nilas_status plan_table(void *arg, nl_metadata *base, nl_writes *writes, 
     nl_metadata_release(checked);
     NL_TRY(take_updates(wanted, base, writes, updates, err));
     NL_TRY(check_outcome(wanted, base, updates, err));
-    if (!base || !base->snapshot_count || !has_item(updates, "action", "set-current-schema"))
-        return nl_retype_moved_branches(&wanted->request->server->confined, base, writes, updates, err);
+    NL_TRY(nl_retype_moved_branches(&wanted->request->server->confined, base, writes, updates, err));
+    if (!base || !base->snapshot_count || !has_item(updates, "action", "set-current-schema")) return NILAS_OK;
     return nl_rewrite_narrow_dates_after(&wanted->request->server->confined, base, writes, updates, err);
 }
 

@@ -1,0 +1,76 @@
+"""A column changes its type, and so its field id, while another writer is under way."""
+
+import pyarrow as pa
+import pytest
+from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.io.pyarrow import _dataframe_to_data_files
+from pyiceberg.types import StringType
+
+from support.package import import_nilas
+
+package = import_nilas()
+
+T = "db.t"
+NO_METRICS = ("--set", "write.metadata.metrics.default=none")
+# The first row, and a value for the column as it then is.
+STARTS = {"whole": ("1,10", 20), "empty": ("1,", "text")}
+
+
+def values(nilas):
+    return {row["id"]: row["n"] for row in nilas.rows(T)}
+
+
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("way", ["append", "upsert", "sequence", "no metrics"])
+def test_a_load_that_would_lose_values_is_refused(nilas, start, way):
+    row, value = STARTS[start]
+    nilas.load(T, f"id,n,v\n{row},1\n", "--key", "id", *(["--sequence", "v"] if way == "sequence" else []))
+    if way == "no metrics":
+        nilas("table", "alter", T, *NO_METRICS)
+    mode = "upsert" if way in ("upsert", "sequence") else "append"
+    with (
+        pytest.raises(package.ConflictError, match="column 'n' changed its type"),
+        package.open(nilas.address).transaction() as late,
+    ):
+        late.load(T, pa.table({"id": [2], "n": [value], "v": [1]}), mode=mode)
+        nilas.load(T, "id,n,v\n3,0.5,1\n", "--evolve")
+    assert values(nilas) == {1: 10 if start == "whole" else None, 3: 0.5}
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_a_load_with_no_value_in_the_column_goes_in(nilas, start):
+    nilas.load(T, f"id,n\n{STARTS[start][0]}\n")
+    with package.open(nilas.address).transaction() as late:
+        late.load(T, nilas.file("late.csv", "id,n\n2,\n"))
+        nilas.load(T, "id,n\n3,0.5\n", "--evolve")
+    assert values(nilas) == {1: 10 if start == "whole" else None, 2: None, 3: 0.5}
+
+
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("settings", [(), NO_METRICS])
+def test_an_engine_that_retries_with_its_old_files_is_refused(nilas, server, start, settings):
+    """As Java does after a conflict: the same data files, on the table as it now is."""
+    row, value = STARTS[start]
+    nilas.load(T, f"id,n\n{row}\n")
+    if settings:
+        nilas("table", "alter", T, *settings)
+    table = server.catalog().load_table(T)
+    (file,) = _dataframe_to_data_files(table.metadata, pa.table({"id": [2], "n": [value]}), table.io)
+    nilas.load(T, "id,n\n3,0.5\n", "--evolve")
+    with (
+        pytest.raises(CommitFailedException, match="column 'n' changed its type"),
+        table.refresh().transaction() as retry,
+        retry.update_snapshot().fast_append() as append,
+    ):
+        append.append_data_file(file)
+    table.refresh().append(pa.table({"id": [2], "n": [2.5]}))
+    assert values(nilas) == {1: 10 if start == "whole" else None, 2: 2.5, 3: 0.5}
+
+
+def test_an_engine_goes_back_and_adds_a_column_in_one_commit(nilas, server):
+    before = nilas.load(T, "id,n\n1,10\n")["snapshot_id"]
+    nilas.load(T, "id,n\n2,0.5\n", "--evolve")
+    with server.catalog().load_table(T).transaction() as both:
+        both.update_schema().add_column("note", StringType()).commit()
+        both._apply(*both._set_ref_snapshot(before, "main", "branch"))
+    assert nilas.rows(T) == [{"id": 1, "n": 10.0, "note": None}]
