@@ -1,4 +1,5 @@
 /* The order of a job's steps, in the live graph or in a staging graph. */
+#include "base/block.h"
 #include "graph/diff/diff.h"
 #include "graph/job/cursor.h"
 #include "graph/send/send.h"
@@ -151,7 +152,9 @@ static nilas_status fill_staging(nl_job *job, nl_inventory *staged, nilas_error 
     NL_TRY(nl_send_finish(job, false, err));
     if (writes) NL_TRY(nl_index_mark(session, job->graph, staged, err));
     if (writes) NL_TRY(nl_indexes_start(job, false, staged, err));
+    nl_blocks_trim();
     NL_TRY(read_feeds(job, true, err));
+    nl_blocks_trim();
     NL_TRY(nl_edges_plan(job, err));
     if (writes) NL_TRY(nl_index_wait(session, job->graph, staged, err));
     NL_TRY(nl_vertices_send(job, NL_PASS_WRITE, err));
