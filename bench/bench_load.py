@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 import inputs
-from harness import MIB, Bench, Contender, Sample, nilas, python
+from harness import MIB, Bench, Contender, Sample, duration, measure, nilas, python
 
 EVENTS = 5_000_000
 WIDE_ROWS = 100_000
@@ -96,6 +96,7 @@ class Job:
     null: str = ""
     month: str = ""
     peers: tuple[str, ...] = ENGINES
+    is_disk_bound: bool = False
 
 
 def _nilas(bench: Bench, sources: list[Path], null: str = "", month: str = "") -> Contender:
@@ -132,6 +133,13 @@ def _written(folder: Path) -> tuple[int, int]:
     return sum(pyarrow.parquet.read_metadata(f).num_rows for f in files), sum(f.stat().st_size for f in files)
 
 
+def _disk_seconds(bench: Bench, file: Path) -> float:
+    """Of writing the file's bytes past the page cache and syncing them, with nothing else to do."""
+    copy = bench.folder("disk") / file.name
+    os.sync()
+    return measure("dd", f"if={file}", f"of={copy}", "bs=4M", "oflag=direct", "conv=fsync").seconds
+
+
 def _compare(bench: Bench, job: Job) -> None:
     few = _first_rows(job.source, bench.folder("few"))
     best = bench.race(
@@ -146,6 +154,10 @@ def _compare(bench: Bench, job: Job) -> None:
         raise RuntimeError(f"the contenders wrote different numbers of rows: {written}")
     sizes = "; ".join(f"{name} {size / MIB:.1f}" for name, (_, size) in written.items())
     bench.note(f"{written['nilas'][0]:,} rows. Parquet MiB: {sizes}")
+    if job.is_disk_bound:
+        files = list((bench.scratch / "nilas").rglob("*.parquet"))
+        floor = min(sum(_disk_seconds(bench, file) for file in files) for _ in range(bench.rounds))
+        bench.note(f"the disk alone takes {duration(floor)} for nilas's bytes")
     fastest = min(best[name].seconds for name in job.peers)
     ours = best["nilas"]
     bench.target(f"load of {job.title}, over the fastest peer", fastest / ours.seconds, at_least=job.at_least)
@@ -207,7 +219,12 @@ def run(bench: Bench) -> None:
         gzip=lambda: Job(
             "a quarter of lineitem from gzip CSV", _gzipped(inputs.lineitem(scale / 4, "csv")), 1
         ),
-        wide=lambda: Job("500 columns of doubles from Parquet", inputs.doubles(bench.scaled(WIDE_ROWS)), 1.2),
+        wide=lambda: Job(
+            "500 columns of doubles from Parquet",
+            inputs.doubles(bench.scaled(WIDE_ROWS)),
+            1.2,
+            is_disk_bound=True,
+        ),
         events=lambda: Job("events from CSV", inputs.events(bench.scaled(EVENTS)), 1.5),
         flights=lambda: Job(
             "flights from CSV", inputs.flights(bench.folder("flights")), 1.5, "NA", peers=everyone
