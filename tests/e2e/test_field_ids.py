@@ -37,6 +37,26 @@ def test_the_same_column_gets_the_same_id(nilas, dev):
     assert {field["name"]: field["id"] for field in members} == {"y": 6, "z": 8}
 
 
+@pytest.mark.parametrize("first", ["10", ""])
+def test_a_column_that_changes_its_type_gets_an_id_like_a_new_one(nilas, first):
+    nilas.load("db.t", f"id,n\n1,{first}\n", "--key", "id")
+    nilas("branch", "dev")
+    dev = nilas.at("dev")
+    dev.load("db.t", "id,x\n9,1\n", "--evolve")
+    nilas.load("db.t", "id,n\n3,0.5\n", "--evolve")
+    dev.load("db.t", "id,n\n4,2.5\n", "--evolve")
+    assert (field_ids(nilas), field_ids(dev)) == ({"id": 1, "n": 4}, {"id": 1, "n": 4, "x": 3})
+    changed = nilas("diff", "main", "dev", "--rows").stdout.splitlines()
+    assert sorted(line for line in changed if line.endswith(("insert", "delete"))) == [
+        "3,0.5,,delete",
+        "4,2.5,,insert",
+        "9,,1,insert",
+    ]
+    nilas("merge", "dev")
+    found = {row["id"]: (row["n"], row["x"]) for row in nilas.rows("db.t")}
+    assert found == {1: (10 if first else None, None), 3: (0.5, None), 4: (2.5, None), 9: (None, 1)}
+
+
 def test_a_column_that_is_added_again_does_not_get_its_old_values(nilas):
     nilas.load("db.t", "id,a\n1,old\n")
     nilas("branch", "dev")

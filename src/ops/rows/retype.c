@@ -27,6 +27,8 @@ typedef struct retype_job {
     const char *folder;
     bool overwrites; /* So the old rows need no rewriting. */
     NL_VEC(change) changes;
+    nl_field_ids ids;
+    char name[]; /* The table's. */
 } retype_job;
 
 static const char *untyped_key(int32_t id, char out[KEY_SIZE])
@@ -180,6 +182,7 @@ static void free_job(void *arg)
     retype_job *job = arg;
     for (size_t i = 0; job && i < job->changes.len; i++) nl_field_free(job->changes.items[i].type);
     if (job) free(job->changes.items);
+    if (job) nl_field_ids_free(&job->ids);
     free(job);
 }
 
@@ -302,9 +305,10 @@ cleanup:
 }
 
 /* Leaves `steps` at the new schema. With no `writes` it does no more. */
-static nilas_status take_steps(const retype_job *job, nl_steps *steps, nl_writes *writes, nilas_error *err)
+static nilas_status take_steps(retype_job *job, nl_steps *steps, nl_writes *writes, nilas_error *err)
 {
     bool rewrites = false;
+    steps->ids = &job->ids;
     NL_TRY(replace_columns(job, steps, false, &(bool){false}, err));
     nl_metadata *before = nl_metadata_retain(steps->table);
     nilas_status status = replace_columns(job, steps, true, &rewrites, err);
@@ -330,8 +334,7 @@ static nilas_status plan_retype(void *arg, nl_metadata *base, nl_writes *writes,
     return status;
 }
 
-static nilas_status pretend(const retype_job *job, const nl_metadata *base, nl_metadata **out,
-                            nilas_error *err)
+static nilas_status pretend(retype_job *job, const nl_metadata *base, nl_metadata **out, nilas_error *err)
 {
     nl_steps steps = {0};
     json_t *updates = json_array();
@@ -407,9 +410,10 @@ nilas_status nl_retype_for(nl_txn *txn, const char *name, nl_stream *rows, bool 
     nl_field *columns = NULL;
     nl_metadata *next = NULL;
     bool needed = false;
-    retype_job *job = malloc(sizeof *job);
+    retype_job *job = malloc(sizeof *job + strlen(name) + 1);
     NL_TRY_ALLOC(job);
-    *job = (retype_job){nl_txn_ctx(txn), NULL, options->mode == NL_LOAD_OVERWRITE};
+    *job = (retype_job){nl_txn_ctx(txn), NULL, options->mode == NL_LOAD_OVERWRITE, .ids = {txn, job->name}};
+    memcpy(job->name, name, strlen(name) + 1);
     NL_CHECK(nl_shape_columns(rows->schema, *table, options, &columns, err));
     NL_CHECK_ALLOC(find_changes(job, *table, (*table)->schema->root, columns, chosen));
     if (job->changes.len) NL_CHECK(set_aside(job, *table, rows, out_rows, err));
