@@ -11,7 +11,32 @@ typedef struct reading {
     bool ok;
     nl_buf rows; /* JSON Lines */
     nl_field *schema;
+    nl_column *given; /* By the latest pass, whether or not it failed. */
 } reading;
+
+static nilas_status keep_batch(void *all, const nl_column *batch, nilas_error *err)
+{
+    return nl_column_append_range(all, batch, 0, batch->length) ? NILAS_OK : nl_no_memory(err);
+}
+
+/* A load copies, unseen, the columns that the input says are as they were. */
+static void check_repeats(const nl_input *input, const reading *before, const nl_field *schema,
+                          const nl_column *given)
+{
+    nl_buf cells[2] = {0};
+    for (size_t i = 0; before->given && i < schema->child_count; i++) {
+        if (!nl_input_repeats(input, i, before->given->length)) continue;
+        int old = nl_field_index(before->schema, schema->children[i]->name);
+        if (old < 0) abort();
+        for (size_t row = 0; row < NL_MIN(before->given->length, given->length); row++) {
+            nl_buf_put_row_key(&cells[0], before->given->children[old], row);
+            nl_buf_put_row_key(&cells[1], given->children[i], row);
+        }
+        if (!nl_view_equal(nl_buf_view(&cells[0]), nl_buf_view(&cells[1]))) abort();
+    }
+    nl_buf_free(&cells[0]);
+    nl_buf_free(&cells[1]);
+}
 
 static nilas_status print_pass(nl_ctx *ctx, nl_input *input, reading *out)
 {
@@ -19,9 +44,19 @@ static nilas_status print_pass(nl_ctx *ctx, nl_input *input, reading *out)
     nl_sink *sink = NULL;
     out->rows.len = 0;
     NL_TRY(nl_input_read(input, &stream, NULL));
+    nl_field *schema = nl_field_copy(stream->schema);
+    nl_column *given = schema ? nl_column_new(schema) : NULL;
+    if (!given) abort();
+    nilas_status status = nl_stream_each(stream, keep_batch, given, NULL);
+    if (status == NILAS_OK) check_repeats(input, out, schema, given);
+    nl_stream_close(stream);
     nl_field_free(out->schema);
-    out->schema = nl_field_copy(stream->schema);
-    nilas_status status = nl_sink_of_buf(&out->rows, &sink, NULL);
+    nl_column_release(out->given);
+    out->schema = schema;
+    out->given = given;
+    NL_TRY(status);
+    NL_TRY(nl_stream_of_batches(schema, &given, given->length > 0, &stream, NULL));
+    status = nl_sink_of_buf(&out->rows, &sink, NULL);
     if (status == NILAS_OK)
         status =
             nl_output_write(ctx, stream, &(nl_output_options){.format = NL_OUTPUT_JSONL}, sink, NULL, NULL);
@@ -63,6 +98,7 @@ static void forget(reading *result)
 {
     nl_buf_free(&result->rows);
     nl_field_free(result->schema);
+    nl_column_release(result->given);
 }
 
 static void require_same(reading *a, reading *b)
