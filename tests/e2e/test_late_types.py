@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 from datetime import date, timedelta
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -176,3 +177,32 @@ def test_a_bad_row_after_the_second_start_leaves_nothing(nilas, plain):
         "load", "db.t", nilas.file("rows.csv", text)
     )
     assert not list(nilas.warehouse.rglob("*.parquet"))
+
+
+def far_apart(first, later, usual):
+    rows = [first, *[usual] * 200_000, later, *[usual] * 9000]
+    return "id,n,pad\n" + "".join(f"{i},{n},xxxxxxxxxxxxxxxx\n" for i, n in enumerate(rows))
+
+
+@pytest.mark.parametrize("late", ["9007199254740993", "0.12345678901234567891"])
+def test_whole_numbers_that_take_fractions_round_no_late_value(nilas, late):
+    nilas.load("db.t", "id,n,pad\n-1,1,x\n")
+    nilas.load("db.t", far_apart("2.25", late, 1), "--evolve")
+    (row,) = nilas("scan", "db.t", "--where", "id = 200001", "--columns", "n").stdout.split()[1:]
+    assert Decimal(row) == Decimal(late)
+
+
+@pytest.mark.parametrize("text", ["007", "$7"])
+def test_whole_numbers_take_fractions_beside_any_spelling_that_they_took(nilas, text):
+    nilas.load("db.t", "n\n1\n")
+    assert "'seven' is not" in nilas.fails("load", "db.t", "-", "--evolve", input="n\n2.25\nseven\n")
+    assert "would lose digits" in nilas.fails(
+        "load", "db.t", "-", "--evolve", input=f"n\n2.25\n{text}\n{2**53 + 1}\n"
+    )
+    nilas.load("db.t", f"n\n2.25\n{text}\n", "--evolve")
+    assert [row["n"] for row in nilas.rows("db.t")] == [1, 2.25, 7]
+
+
+def test_values_of_two_kinds_far_apart_get_their_note(nilas):
+    result = nilas("load", "db.t", nilas.file("rows.csv", far_apart("2024-01-01", "20240131", "")))
+    assert "line 200003: column 'n' is loaded as text because of '20240131'" in result.stderr

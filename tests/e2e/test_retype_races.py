@@ -74,3 +74,16 @@ def test_an_engine_goes_back_and_adds_a_column_in_one_commit(nilas, server):
         both.update_schema().add_column("note", StringType()).commit()
         both._apply(*both._set_ref_snapshot(before, "main", "branch"))
     assert nilas.rows(T) == [{"id": 1, "n": 10.0, "note": None}]
+
+
+@pytest.mark.parametrize("way", ["staged", "deleted"])
+def test_a_column_keeps_its_type_while_another_snapshot_has_a_value_in_it(nilas, way):
+    nilas.load(T, "id,n\n1,\n")
+    held = nilas.load(T, "id,n\n3,seven\n", *(["--stage", "s"] if way == "staged" else []))["snapshot_id"]
+    if way == "deleted":
+        nilas("delete", T, "--where", "id = 3")
+    nilas.load(T, "id,n\n4,\n")
+    nilas.load(T, "id,n\n2,5\n", "--evolve")
+    assert values(nilas) == {1: None, 4: None, 2: "5"}
+    nilas("table", "cherry-pick" if way == "staged" else "rollback", T, held)
+    assert values(nilas)[3] == "seven"

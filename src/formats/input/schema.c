@@ -282,9 +282,13 @@ static nl_field *make_field(builder *self, nl_column_guess *slot)
 {
     const nl_input_options *options = &self->files->options;
     if (!slot->typed && !decide(self, slot)) return NULL;
-    if (slot->origin == NL_TYPE_ORIGIN_GROWING && slot->evidence.seen & NL_SAW_FRACTION) {
+    if (slot->origin == NL_TYPE_ORIGIN_GROWING && slot->evidence.seen & NL_SAW_FRACTION &&
+        (slot->type.kind == NL_INT || slot->type.kind == NL_LONG)) {
         nl_field guessed = nl_evidence_type(&slot->evidence, &self->files->settings);
+        /* What would keep a new column text, such as 007, is a number in this one, or else is refused. */
+        if (guessed.kind != NL_DECIMAL) guessed.kind = NL_DOUBLE;
         admit_fractions(&slot->type, &guessed);
+        slot->origin = NL_TYPE_ORIGIN_GROWN;
     }
     if (slot->untyped && slot->type.kind != NL_STRING &&
         !options->is_empty(options->is_empty_arg, slot->untyped)) {

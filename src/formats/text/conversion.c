@@ -52,6 +52,9 @@ static bool read_number(const nl_conversion *plan, nl_view text, nl_token token,
     nl_numeral numeral;
     if (has_mark && !mark) return false;
     if (plan->field->kind == NL_LONG && token == NL_TOKEN_FIELD && is_mangled_id(text)) return false;
+    if (plan->origin == NL_TYPE_ORIGIN_GROWN && plan->field->kind == NL_DOUBLE &&
+        nl_numeral_read(text, mark ? mark : '.', &numeral) && !nl_numeral_fits_double(&numeral))
+        return false;
     if ((mark == '.' || !has_mark) && read_plain_number(plan->field, text, out)) return true;
     return nl_numeral_read(text, mark ? mark : '.', &numeral) &&
            (plan->drops_currency || !numeral.has_currency) &&
@@ -110,7 +113,8 @@ static void advise(const nl_conversion *plan, nl_view text, nilas_error *err)
     else if ((kind == NL_INT || kind == NL_LONG) && numeric && numeral.fraction_digits &&
              plan->origin == NL_TYPE_ORIGIN_GIVEN)
         nl_error_append(
-            err, "; it would lose digits, and " NL_SWITCH("evolve") " lets a table's column take fractions");
+            err, "; it would lose digits, and " NL_SWITCH(
+                     "evolve") " lets a table's column take fractions, or " NL_OPTION("types") " a new one");
     else if (is_number(kind) && numeric)
         nl_error_append(err, "; it would lose digits");
     else if (nl_kind_is_moment(kind) && numeric)

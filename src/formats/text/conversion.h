@@ -11,6 +11,7 @@
 typedef enum nl_type_origin {
     NL_TYPE_ORIGIN_GIVEN,   /* By the user, the table or a Parquet file: it takes whatever it can hold. */
     NL_TYPE_ORIGIN_GROWING, /* The same, but the table's column may be widened. */
+    NL_TYPE_ORIGIN_GROWN,   /* A table's whole numbers gave way to it, so it may round none of the values. */
     NL_TYPE_ORIGIN_GUESSED,
     NL_TYPE_ORIGIN_VACANT /* No value was seen, so the type is string for want of a better one. */
 } nl_type_origin;

@@ -37,14 +37,16 @@ static void keep_example(nl_example *example, nl_view text, uint64_t offset)
 void nl_guess_value(nl_guess *guess, nl_view text, nl_token token, uint64_t offset,
                     const nl_text_settings *settings)
 {
-    bool was_text = guess->evidence.ruled_out == NL_AS_ANYTHING;
+    unsigned ruled_out = guess->evidence.ruled_out;
     if (nl_guess_is_text(guess)) return;
     nl_evidence evidence = nl_evidence_of(text, token, settings);
     bool is_text = evidence.ruled_out == NL_AS_ANYTHING && !(evidence.seen & (NL_SAW_CODE | NL_SAW_NANOS));
     guess->text_count += is_text;
     guess->typed_count += !is_text;
     nl_evidence_merge(&guess->evidence, &evidence);
-    if (!was_text && guess->evidence.ruled_out == NL_AS_ANYTHING) keep_example(&guess->culprit, text, offset);
+    if (guess->evidence.ruled_out != ruled_out)
+        keep_example(guess->evidence.ruled_out == NL_AS_ANYTHING ? &guess->culprit : &guess->narrower, text,
+                     offset);
     if (evidence.seen & SAW_DOUBT && !*guess->doubt.text) keep_example(&guess->doubt, text, offset);
 }
 
@@ -78,6 +80,7 @@ bool nl_guess_merge(nl_guess *into, const nl_guess *from)
     into->typed_count = add_counts(into->typed_count, from->typed_count);
     into->text_count = add_counts(into->text_count, from->text_count);
     if (!*into->culprit.text) into->culprit = from->culprit;
+    if (!*into->culprit.text && into->evidence.ruled_out == NL_AS_ANYTHING) into->culprit = from->narrower;
     if (!*into->doubt.text) into->doubt = from->doubt;
     for (size_t i = 0; i < from->members.len; i++) {
         nl_guess *member = nl_guess_member(into, from->members.entries[i].key);

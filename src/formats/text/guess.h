@@ -80,6 +80,7 @@ typedef struct nl_guess {
     uint32_t typed_count; /* Of the values looked at, those that could be other than text, */
     uint32_t text_count;  /* and those that could not. */
     nl_example culprit;   /* The value that left no reading. */
+    nl_example narrower;  /* The last that left fewer. */
     nl_example doubt;     /* The first that depends on the mark or the order. */
     nl_map members;       /* By name: a guess each. */
     struct nl_guess *element;

@@ -119,25 +119,41 @@ static bool put_path(nl_buf *text, const nl_field *parent, int32_t id)
     return false;
 }
 
-/* False too when that cannot be found out. Statistics mostly answer it. */
-static bool holds_no_value(nl_ctx *ctx, const nl_metadata *table, int32_t id)
+static bool has_no_row(nl_ctx *ctx, const nl_metadata *table, const nl_snapshot *snapshot,
+                       const nl_expr *filter)
 {
-    nl_buf text = {0};
-    nl_expr *filter = NULL;
     nl_plan *plan = NULL;
     nl_stream *rows = NULL;
     nl_column *batch = NULL;
     nl_scan_options options = {
         .schema = &(nl_field){.name = "", .kind = NL_STRUCT}, .has_limit = true, .limit = 1};
-    bool found = put_path(&text, table->schema->root, id);
-    nl_buf_put_str(&text, " IS NOT NULL");
-    bool empty = found && nl_expr_parse(nl_buf_cstr(&text), table->schema->root, &filter, NULL) == NILAS_OK &&
-                 nl_plan_scan(ctx, table, table->current, filter, &plan, NULL) == NILAS_OK &&
+    bool empty = nl_plan_scan(ctx, table, snapshot, filter, &plan, NULL) == NILAS_OK &&
                  nl_scan_open(ctx, plan, &options, &rows, NULL) == NILAS_OK &&
                  nl_stream_next(rows, &batch, NULL) == NILAS_OK && !batch;
     nl_column_release(batch);
     nl_stream_close(rows);
     nl_plan_release(plan);
+    return empty;
+}
+
+/* In any snapshot, since a staged one may be published, and an earlier one come back. False too when that
+ * cannot be found out. Statistics mostly answer it. */
+static bool holds_no_value(nl_ctx *ctx, const nl_metadata *table, int32_t id)
+{
+    nl_buf text = {0};
+    nl_expr *filter = NULL;
+    nl_map appended_to = {0}; /* Another snapshot has all the rows of these. */
+    bool empty = put_path(&text, table->schema->root, id);
+    nl_buf_put_str(&text, " IS NOT NULL");
+    empty = empty && nl_expr_parse(nl_buf_cstr(&text), table->schema->root, &filter, NULL) == NILAS_OK;
+    for (size_t i = table->snapshot_count; empty && i--;) {
+        const nl_snapshot *one = &table->snapshots[i];
+        if (!nl_map_find(&appended_to, nl_view_of(&one->id, sizeof one->id)))
+            empty = has_no_row(ctx, table, one, filter);
+        if (one->operation == NL_OP_APPEND)
+            (void)nl_map_put(&appended_to, nl_view_of(&one->parent_id, sizeof one->parent_id), NULL);
+    }
+    nl_map_free(&appended_to);
     nl_expr_release(filter);
     nl_buf_free(&text);
     return empty;
