@@ -10,8 +10,11 @@
 #include "formats/parquet/remains.h"
 #include "formats/parquet/sizes.h"
 
-/* Less than this is faster copied than given a write of its own. */
-#define SMALL_BYTES ((size_t)32 << 10)
+/* The kernel takes a write of this size for half the cost a byte of one of 50 KiB, so small chunks are copied
+ * together. Far larger ones get huge pages, which base/prefault.c gives the reason to avoid. */
+#define WRITE_BYTES ((size_t)500 << 10)
+/* The most that waits for the next group, since a load may have hundreds of files open. */
+#define KEPT_BYTES ((size_t)64 << 10)
 /* What a retained batch costs for each column, beside its rows. */
 #define COLUMN_OVERHEAD_BYTES 384
 
@@ -177,8 +180,9 @@ static nilas_status send_unsent(nl_parquet_writer *writer, nilas_error *err)
 
 static nilas_status send(nl_parquet_writer *writer, nl_view bytes, nilas_error *err)
 {
-    if (writer->unsent.len >= SMALL_BYTES || bytes.len >= SMALL_BYTES) NL_TRY(send_unsent(writer, err));
-    if (bytes.len >= SMALL_BYTES) return nl_sink_write(writer->sink, bytes.data, bytes.len, err);
+    bool alone = bytes.len >= WRITE_BYTES / 2;
+    if (alone || writer->unsent.len + bytes.len > WRITE_BYTES) NL_TRY(send_unsent(writer, err));
+    if (alone) return nl_sink_write(writer->sink, bytes.data, bytes.len, err);
     nl_buf_put_view(&writer->unsent, bytes);
     return NILAS_OK;
 }
@@ -233,7 +237,11 @@ static nilas_status send_group(nl_parquet_writer *writer, group *rows, nilas_err
         NL_TRY_ALLOC(nl_pq_bounds_widen(writer->layout.leaves.items[i], &writer->bounds[i], &chunk->bounds));
         NL_TRY(send(writer, nl_buf_view(&chunk->pages), err));
     }
-    return send_indexes(writer, rows, err);
+    NL_TRY(send_indexes(writer, rows, err));
+    if (writer->unsent.cap <= KEPT_BYTES) return NILAS_OK;
+    NL_TRY(send_unsent(writer, err));
+    nl_buf_free(&writer->unsent);
+    return NILAS_OK;
 }
 
 static nilas_status send_oldest(nl_parquet_writer *writer, nilas_error *err)
