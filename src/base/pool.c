@@ -161,7 +161,7 @@ void nl_pipeline_join_in(nl_pipeline *pipeline)
     pipeline->joined = true;
 }
 
-nilas_status nl_pipeline_push(nl_pipeline *pipeline, nl_task_fn fn, void *arg, nilas_error *err)
+static nilas_status push(nl_pipeline *pipeline, nl_task_fn fn, void *arg, bool is_brief, nilas_error *err)
 {
     task *job = calloc(1, sizeof *job);
     NL_TRY_ALLOC(job);
@@ -182,8 +182,18 @@ nilas_status nl_pipeline_push(nl_pipeline *pipeline, nl_task_fn fn, void *arg, n
     if (threads > 1 && pool.workers < threads) add_worker();
     bool wake = pipeline->joined ? has_room(pipeline) : threads > 1;
     pthread_mutex_unlock(&pool.lock);
-    if (wake) pthread_cond_signal(&pool.work);
+    if (wake && !is_brief) pthread_cond_signal(&pool.work);
     return NILAS_OK;
+}
+
+nilas_status nl_pipeline_push(nl_pipeline *pipeline, nl_task_fn fn, void *arg, nilas_error *err)
+{
+    return push(pipeline, fn, arg, false, err);
+}
+
+nilas_status nl_pipeline_push_brief(nl_pipeline *pipeline, nl_task_fn fn, void *arg, nilas_error *err)
+{
+    return push(pipeline, fn, arg, true, err);
 }
 
 size_t nl_pipeline_len(const nl_pipeline *pipeline)

@@ -31,6 +31,9 @@ nl_pipeline *nl_pipeline_new(nl_ctx *ctx);
 void nl_pipeline_join_in(nl_pipeline *pipeline);
 /* On failure `arg` was not taken. */
 nilas_status nl_pipeline_push(nl_pipeline *pipeline, nl_task_fn fn, void *arg, nilas_error *err);
+/* The same for a task that takes less time than waking a thread, and is here only to keep its place in line.
+ */
+nilas_status nl_pipeline_push_brief(nl_pipeline *pipeline, nl_task_fn fn, void *arg, nilas_error *err);
 /* Tasks pushed and not yet popped. */
 size_t nl_pipeline_len(const nl_pipeline *pipeline);
 /* Waits for the oldest task and returns its status. Sets *out_arg even when the task failed; to NULL

@@ -167,7 +167,8 @@ static nilas_status pull(scan *self, nilas_error *err)
         goto cleanup;
     }
     one->from->holders++;
-    NL_CHECK(nl_pipeline_push(self->pieces, finish_piece, one, err));
+    NL_CHECK((one->raw.finished ? nl_pipeline_push_brief : nl_pipeline_push)(self->pieces, finish_piece, one,
+                                                                             err));
     one = NULL;
 cleanup:
     free_piece(one);
