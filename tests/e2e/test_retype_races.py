@@ -87,3 +87,37 @@ def test_a_column_keeps_its_type_while_another_snapshot_has_a_value_in_it(nilas,
     assert values(nilas) == {1: None, 4: None, 2: "5"}
     nilas("table", "cherry-pick" if way == "staged" else "rollback", T, held)
     assert values(nilas)[3] == "seven"
+
+
+@pytest.mark.parametrize("way", ["revert", "merge a revert", "merge into a revert"])
+def test_a_revert_does_not_hide_the_values_of_a_column_that_was_taken_for_empty(nilas, way):
+    nilas.load(T, "id,n\n1,\n")
+    nilas.load(T, "id,n\n2,seven\n")
+    nilas("delete", T, "--where", "id = 2")
+    nilas("tag", "deleted")
+    nilas.load(T, "id,n\n4,\n")
+    nilas("table", "expire", T, "--older-than", "0s")
+    nilas("branch", "side")
+    retyped, other = ("side", "main") if way == "merge into a revert" else ("main", "side")
+    nilas.load(T, "id,n\n3,5\n", "--evolve", "--ref", retyped)
+    nilas("revert", "deleted", "--ref", other)
+    command = ("revert", "deleted") if way == "revert" else ("merge", "side")
+    assert "new column 'n' in the old one's place" in nilas(*command, code=3).stderr
+    nilas("table", "alter", T, "--rename", "n:number", "--ref", retyped)
+    nilas(*command, "--prefer", "theirs" if retyped == "main" else "ours")
+    assert {row["id"]: (row["n"], row["number"]) for row in nilas.rows(T)} == {
+        1: (None, None),
+        2: ("seven", None),
+        3: (None, 5),
+        4: (None, None),
+    }
+
+
+def test_a_preference_says_how_many_values_it_leaves_out(nilas):
+    nilas.load(T, "id,n\n1,\n")
+    nilas("branch", "side")
+    nilas.load(T, "id,n\n2,seven\n4,eight\n", "--ref", "side")
+    nilas.load(T, "id,n\n3,5\n", "--evolve")
+    told = nilas("merge", "side", "--prefer", "ours").stderr
+    assert told.count("2 values that their side wrote in column 'n' are left out") == 1
+    assert values(nilas) == {1: None, 2: None, 3: 5, 4: None}

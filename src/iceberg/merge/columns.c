@@ -136,16 +136,19 @@ nilas_status nl_merge_keeps_column(nl_merger *m, nl_merge_state holder, const nl
             ? !m->base_settings || !nl_field_find_id(m->base_settings->schema->root,
                                                      nl_own_field_id(&m->states[NL_BASE], column->id))
             : holder == NL_THEIRS;
-    bool dropped = !is_brought || !nl_state_never_had(&m->states[nl_other_side(holder)], column->id);
+    const nl_table_state *other = &m->states[nl_other_side(holder)];
+    bool dropped = !is_brought || !nl_state_never_had(other, column->id);
     int64_t written = 0;
     *out = !dropped && m->mode == NL_MERGE_BRANCH;
-    /* Rows that a revert brings back hold nothing that is newly written. */
-    bool writes = m->states[holder].forgot || nl_side_did(&m->states[holder], dropped ? "aouw" : "aouvw") ||
+    /* Rows that a revert brings back hold nothing that is newly written. But nobody chose to lose the values
+     * of a column that a load took for empty. */
+    bool given_up = dropped && !nl_was_replaced(other->version.metadata, nl_own_field_id(other, column->id));
+    bool writes = m->states[holder].forgot || nl_side_did(&m->states[holder], given_up ? "aouw" : "aouvw") ||
                   (holder == NL_THEIRS && m->purpose == NL_FOR_SHARED);
     if (!*out && writes) NL_TRY(count_written(m, holder, column->id, &written, err));
     /* A virtual base leaves it out, so that a side which has kept it keeps it. */
     if (dropped && (m->purpose == NL_FOR_BASES || m->purpose == NL_FOR_SHARED)) written = 0;
-    if (written && nl_field_index(m->states[nl_other_side(holder)].columns, column->name) >= 0 &&
+    if (written && nl_field_index(other->columns, column->name) >= 0 &&
         nl_field_index_of_id(m->states[holder].columns, column->id) >= 0 &&
         m->rules.prefer != nl_other_side(holder))
         return nl_conflict(
@@ -168,6 +171,12 @@ nilas_status nl_merge_keeps_column(nl_merger *m, nl_merge_state holder, const nl
     }
     if (written && dropped) NL_TRY(nl_merge_record_settling(m, err));
     if (written) *out = !dropped || m->rules.prefer != nl_other_side(holder);
+    if (written && !*out && m->purpose == NL_FOR_BRANCH)
+        nl_ctx_message(m->ctx,
+                       "%s: %lld value%s that %s side wrote in column '%s' %s left out, since the preferred "
+                       "side dropped or replaced it",
+                       m->request->name, (long long)written, written == 1 ? "" : "s",
+                       holder == NL_OURS ? "our" : "their", column->name, written == 1 ? "is" : "are");
     return !*out && holder == NL_OURS ? check_equality_deletes(m, column, err) : NILAS_OK;
 }
 

@@ -4,11 +4,21 @@
 
 #include "iceberg/spec/own_properties.h"
 
-bool nl_was_retyped(const nl_metadata *table, int32_t id)
+static bool is_marked(const nl_metadata *table, const char *prefix, int32_t id)
 {
     char key[32];
-    (void)snprintf(key, sizeof key, NL_RETYPED_PROPERTY "%d", id);
+    (void)snprintf(key, sizeof key, "%s%d", prefix, id);
     return nl_metadata_property(table, key, NULL) != NULL;
+}
+
+bool nl_was_retyped(const nl_metadata *table, int32_t id)
+{
+    return is_marked(table, NL_RETYPED_PROPERTY, id);
+}
+
+bool nl_was_replaced(const nl_metadata *table, int32_t id)
+{
+    return is_marked(table, NL_REPLACED_PROPERTY, id);
 }
 
 /* In the earliest schema that has it. */

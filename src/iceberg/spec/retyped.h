@@ -13,6 +13,8 @@ static inline bool nl_takes_fractions(const nl_field *from, const nl_field *to)
 }
 
 bool nl_was_retyped(const nl_metadata *table, int32_t id);
+/* Whether the column gave way to a new one because it had no value. It has no heir then. */
+bool nl_was_replaced(const nl_metadata *table, int32_t id);
 /* The member of the struct `now` that is the heir of `old`, under any name; or NULL. `table` is a version
  * from after the change. */
 const nl_field *nl_retyped_heir(const nl_metadata *table, const nl_field *old, const nl_field *now);
