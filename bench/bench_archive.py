@@ -302,7 +302,11 @@ def run(bench: Bench) -> None:
         _one_file(bench, root, out)
         _requests(bench, root, out)
     if bench.chosen(jars=True):
-        _compress(bench, "the tree with jars", _tree(bench, with_jars=True), bench.folder("archives"))
+        root = _tree(bench, with_jars=True)
+        if any(root.rglob("*.jar")):
+            _compress(bench, "the tree with jars", root, bench.folder("archives"))
+        else:
+            bench.note("The tree with jars is left out: it needs `scripts/tools.sh spark`.")
     if bench.chosen(large=True):
         _suite(bench, "the large files", _large_files(bench))
     if bench.chosen(patches=True):

@@ -1,5 +1,6 @@
 """Upkeep: what a long run of small commits costs with `maintain`, against its own start and a fresh load."""
 
+import logging
 import os
 import random
 import time
@@ -90,5 +91,6 @@ def _upserts(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
+    logging.getLogger("nilas").setLevel(logging.ERROR)  # It would advise upkeep, hundreds of times.
     _small_commits(bench)
     _upserts(bench)

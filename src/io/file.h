@@ -26,6 +26,10 @@ void nl_file_close(nl_file *file);
 nilas_status nl_file_load(nl_ctx *ctx, const char *location, uint64_t max_bytes, nl_buf *out,
                           nilas_error *err);
 
+/* The best size for one write to a local file. A tenth of it costs the kernel twice as much a byte. From 1
+ * MiB on, it takes huge pages, and base/prefault.c says why those are slow. */
+#define NL_WRITE_BYTES ((size_t)500 << 10)
+
 /* Where bytes go, in order and unbuffered: write large pieces. One thread at a time uses a sink. */
 typedef struct nl_sink {
     const char *location;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/str.h"
+#include "io/file.h"
 #include "io/path.h"
 
 nilas_status nl_fd_read_at(int fd, const char *name, uint64_t offset, void *out, size_t len, nilas_error *err)
@@ -37,7 +38,7 @@ nilas_status nl_fd_read(int fd, const char *name, void *out, size_t len, size_t 
 nilas_status nl_fd_write(int fd, const char *name, const void *data, size_t len, nilas_error *err)
 {
     for (size_t done = 0; done < len;) {
-        ssize_t put = write(fd, (const char *)data + done, len - done);
+        ssize_t put = write(fd, (const char *)data + done, NL_MIN(len - done, NL_WRITE_BYTES));
         if (put < 0 && errno != EINTR) return nl_fail_errno(err, "cannot write %s", name);
         if (put > 0) done += (size_t)put;
     }
@@ -48,7 +49,8 @@ nilas_status nl_fd_write_at(int fd, const char *name, uint64_t offset, const voi
                             nilas_error *err)
 {
     for (size_t done = 0; done < len;) {
-        ssize_t put = pwrite(fd, (const char *)data + done, len - done, (off_t)(offset + done));
+        ssize_t put =
+            pwrite(fd, (const char *)data + done, NL_MIN(len - done, NL_WRITE_BYTES), (off_t)(offset + done));
         if (put < 0 && errno != EINTR) return nl_fail_errno(err, "cannot write %s", name);
         if (put > 0) done += (size_t)put;
     }

@@ -10,9 +10,6 @@
 #include "formats/parquet/remains.h"
 #include "formats/parquet/sizes.h"
 
-/* The kernel takes a write of this size for half the cost a byte of one of 50 KiB, so small chunks are copied
- * together. Far larger ones get huge pages, which base/prefault.c gives the reason to avoid. */
-#define WRITE_BYTES ((size_t)500 << 10)
 /* The most that waits for the next group, since a load may have hundreds of files open. */
 #define KEPT_BYTES ((size_t)64 << 10)
 /* What a retained batch costs for each column, beside its rows. */
@@ -178,10 +175,11 @@ static nilas_status send_unsent(nl_parquet_writer *writer, nilas_error *err)
     return NILAS_OK;
 }
 
+/* Small chunks are faster copied together than each given a write. */
 static nilas_status send(nl_parquet_writer *writer, nl_view bytes, nilas_error *err)
 {
-    bool alone = bytes.len >= WRITE_BYTES / 2;
-    if (alone || writer->unsent.len + bytes.len > WRITE_BYTES) NL_TRY(send_unsent(writer, err));
+    bool alone = bytes.len >= NL_WRITE_BYTES / 2;
+    if (alone || writer->unsent.len + bytes.len > NL_WRITE_BYTES) NL_TRY(send_unsent(writer, err));
     if (alone) return nl_sink_write(writer->sink, bytes.data, bytes.len, err);
     nl_buf_put_view(&writer->unsent, bytes);
     return NILAS_OK;
